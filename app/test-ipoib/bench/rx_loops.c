@@ -17,7 +17,7 @@
 #include <rte_eal.h>
 #include <rte_udp.h>
 
-#include "ipoib_rx.h"
+#include "rxtx/rx.h"
 
 #define BURST 32
 #define BATCH 256

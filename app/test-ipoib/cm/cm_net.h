@@ -7,7 +7,7 @@
 #ifndef CM_NET_H
 #define CM_NET_H
 
-#include "ipoib_cm.h"
+#include "mad/cm.h"
 
 #define NET_QUEUE 4096
 #define NODE_CONNS 2048

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "ipoib_args.h"
-#include "ipoib_log.h"
+#include "util/log.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : abort())
 

@@ -13,8 +13,8 @@
 
 #include <rte_ipoib_cksum.h>
 
-#include "ipoib_offload.h"
-#include "ipoib_ordinary.h"
+#include "rxtx/offload.h"
+#include "rxtx/ordinary.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : abort())
 #define MAX_LEN 2048

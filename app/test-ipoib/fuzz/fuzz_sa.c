@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ipoib_sa_record.h"
+#include "wire/sa_record.h"
 
 #define PKEY 0xffff
 #define CHECK(condition) ((condition) ? (void)0 : abort())
@@ -93,7 +93,7 @@ try_list(const struct umad_sa_packet *mad, size_t len)
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	/* Padded as ipoib_umad.c does. */
+	/* Padded as mad/umad.c does. */
 	struct umad_sa_packet *mad = calloc(1, size > sizeof(*mad) ? size : sizeof(*mad));
 
 	CHECK(mad != NULL);

@@ -3,14 +3,14 @@
  */
 
 /*
- * libFuzzer target for every parser behind ipoib_wire.h. An input is a byte of flags, a byte that
+ * libFuzzer target for every parser behind wire/wire.h. An input is a byte of flags, a byte that
  * sizes the output buffer, and a packet. Buffers are exactly as long as they are said to be.
  */
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "ipoib_inet.h"
+#include "wire/inet.h"
 
 #define FLAG_ARP 1
 #define FLAG_IPV6 2

@@ -15,8 +15,8 @@
 
 #include <rte_byteorder.h>
 
-#include "ipoib_sa_record.h"
 #include "test.h"
+#include "wire/sa_record.h"
 
 #define HEADER_LEN offsetof(struct umad_sa_packet, data)
 #define RECORD_LEN sizeof(struct umad_sa_mcmember_record)

@@ -10,8 +10,8 @@
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "ipoib_wire.h"
 #include "test.h"
+#include "wire/wire.h"
 
 #define TYPE_ARP RTE_BE16(RTE_ETHER_TYPE_ARP)
 #define TYPE_IPV4 RTE_BE16(RTE_ETHER_TYPE_IPV4)

@@ -9,17 +9,17 @@
 
 #include <ethdev_driver.h>
 
+#include "ctrl/mcast.h"
+#include "ctrl/neigh.h"
+#include "ctrl/path.h"
+#include "ctrl/ud_qp.h"
 #include "ipoib_args.h"
-#include "ipoib_channel.h"
-#include "ipoib_link.h"
-#include "ipoib_local.h"
-#include "ipoib_log.h"
-#include "ipoib_mcast.h"
-#include "ipoib_resolve.h"
-#include "ipoib_rx.h"
-#include "ipoib_service.h"
-#include "ipoib_takeover.h"
-#include "ipoib_tx.h"
+#include "port/link.h"
+#include "port/service.h"
+#include "port/takeover.h"
+#include "rxtx/rx.h"
+#include "rxtx/tx.h"
+#include "util/log.h"
 
 /* In dev_private: all that a secondary process can see. */
 struct ipoib_shared {

@@ -12,9 +12,9 @@
 #include <rte_string_fns.h>
 
 #include "ipoib_args.h"
-#include "ipoib_log.h"
-#include "ipoib_peer.h"
-#include "ipoib_wire.h"
+#include "table/peer.h"
+#include "util/log.h"
+#include "wire/wire.h"
 
 struct option {
 	const char *key;

@@ -7,9 +7,9 @@
 #ifndef IPOIB_ARGS_H
 #define IPOIB_ARGS_H
 
-#include "ipoib_hca.h"
-#include "ipoib_sa.h"
-#include "ipoib_wire.h"
+#include "mad/sa.h"
+#include "ring/hca.h"
+#include "wire/wire.h"
 
 #define IPOIB_MAX_IP_ARGS 32
 #define IPOIB_MAX_PEER_ARGS 32

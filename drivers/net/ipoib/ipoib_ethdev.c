@@ -5,7 +5,7 @@
 /* The ethdev operations on the port as a whole. */
 
 #include "ipoib_ethdev.h"
-#include "ipoib_conn.h"
+#include "ctrl/conn.h"
 
 #define DEFAULT_DESC 512
 #define MIN_DESC 16

@@ -8,7 +8,7 @@
 #define IPOIB_ETHDEV_H
 
 #include "ipoib.h"
-#include "ipoib_compat.h"
+#include "util/compat.h"
 
 #define IPOIB_RX_CHECKSUMS                                                                         \
 	(RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM |                            \

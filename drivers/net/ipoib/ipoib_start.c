@@ -9,7 +9,7 @@
 #include <rte_errno.h>
 #include <rte_malloc.h>
 
-#include "ipoib_conn.h"
+#include "ctrl/conn.h"
 #include "ipoib_ethdev.h"
 
 /* A send ring cannot grow, since its QP must last, so none is made smaller than this. */

@@ -9,7 +9,7 @@
 
 #include <rte_telemetry.h>
 
-#include "ipoib_conn_table.h"
+#include "ctrl/conn_table.h"
 #include "ipoib_ethdev.h"
 
 /* An answer is cut at 16 KB, so a table comes in pages. */

@@ -13,7 +13,7 @@
 #include <rte_malloc.h>
 
 #include "ipoib_ethdev.h"
-#include "ipoib_port.h"
+#include "port/port.h"
 
 #define KMOD_DEP "* ib_uverbs & ib_umad"
 

@@ -10,7 +10,7 @@ from harness.paths import ROOT
 from harness.unit import run_unit
 
 SOURCES = ["app/test-ipoib/fuzz/fuzz_cm.c", "app/test-ipoib/cm/cm_net.c",
-           *(f"drivers/net/ipoib/ipoib_cm{part}.c" for part in ("", "_id", "_msg"))]
+           *(f"drivers/net/ipoib/{part}.c" for part in ("mad/cm", "mad/cm_id", "wire/cm_msg"))]
 CM_HEADER = bytes([1, 7, 2, 3, 0, 0, 0, 0])
 
 

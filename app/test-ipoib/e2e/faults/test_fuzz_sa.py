@@ -22,6 +22,6 @@ def seeds():
     pytest.param({"runs": 200_000}, id="brief"),
     pytest.param({"seconds": 600}, id="long", marks=pytest.mark.full)])
 def test_no_answer_breaks_a_decoder(limit):
-    target = fuzz.build("sa", ["app/test-ipoib/fuzz/fuzz_sa.c", f"{DRIVER}/ipoib_sa_record.c"],
+    target = fuzz.build("sa", ["app/test-ipoib/fuzz/fuzz_sa.c", f"{DRIVER}/wire/sa_record.c"],
                         [f"-I{DRIVER}"])
     assert fuzz.run(target, seeds=seeds(), max_len=2048, **limit) >= 200_000

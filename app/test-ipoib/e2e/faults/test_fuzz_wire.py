@@ -11,7 +11,7 @@ from harness import fuzz
 from harness.paths import CAPTURES
 
 DRIVER = "drivers/net/ipoib"
-PARTS = ["addr", "classify", "dhcp", "icmp", "inet", "neigh_wire", "report"]
+PARTS = ["addr", "classify", "dhcp", "icmp", "inet", "arp_nd", "igmp_mld"]
 # The flags of fuzz_wire.c.
 TYPES = {0x0800: 0, 0x0806: 1, 0x86dd: 2}
 IPOIB, SEAL = 4, 8
@@ -48,5 +48,5 @@ def seeds():
     pytest.param({"seconds": 600}, id="long", marks=pytest.mark.full)])
 def test_no_packet_breaks_a_parser(limit):
     target = fuzz.build("wire", ["app/test-ipoib/fuzz/fuzz_wire.c",
-                                 *(f"{DRIVER}/ipoib_{part}.c" for part in PARTS)], [f"-I{DRIVER}"])
+                                 *(f"{DRIVER}/wire/{part}.c" for part in PARTS)], [f"-I{DRIVER}"])
     assert fuzz.run(target, seeds=seeds(), max_len=700, **limit) >= 200_000

@@ -15,7 +15,7 @@ import pytest
 from harness.paths import BUILD, ROOT
 
 DRIVER = ROOT / "drivers/net/ipoib"
-WITH_BARRIERS = ["ipoib_cq.c", "ipoib_rx_fast.c", "ipoib_tx.c"]
+WITH_BARRIERS = ["ring/cq.c", "rxtx/rx_fast.c", "rxtx/tx.c"]
 
 
 @pytest.fixture

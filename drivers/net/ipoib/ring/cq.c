@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/* Creating and arming completion queues. */
+
+#include <stdlib.h>
+
+#include "ring/cq.h"
+
+/* The word of the doorbell record that arms, after the one with the consumer index. */
+#define DBREC_ARM 1
+
+static int
+create_direct(struct ipoib_cq *cq, const struct ipoib_hca *hca, struct ibv_cq_init_attr_ex *attr)
+{
+	/* MLX5_CQE_SIZE in the environment would otherwise change the stride. */
+	struct mlx5dv_cq_init_attr size = {
+		.comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
+		.cqe_size = sizeof(struct mlx5_cqe64),
+	};
+	struct ibv_cq_ex *created = mlx5dv_create_cq(hca->context, attr, &size);
+	struct mlx5dv_cq ring = {0};
+	struct mlx5dv_obj obj = {.cq.out = &ring};
+	int ret;
+
+	if (created == NULL)
+		return ipoib_errno();
+	cq->verbs = ibv_cq_ex_to_cq(created);
+	obj.cq.in = cq->verbs;
+	ret = mlx5dv_init_obj(&obj, MLX5DV_OBJ_CQ);
+	if (ret != 0) {
+		ipoib_cq_destroy(cq);
+		return -abs(ret);
+	}
+	cq->cqes = ring.buf;
+	cq->next = cq->cqes;
+	cq->last = &cq->cqes[ring.cqe_cnt - 1];
+	cq->op_own = MLX5_CQE_RESP_SEND << 4;
+	cq->size = ring.cqe_cnt;
+	cq->dbrec = ring.dbrec;
+	cq->uar = ring.cq_uar;
+	cq->cqn = ring.cqn;
+	return 0;
+}
+
+int
+ipoib_cq_create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
+		struct ibv_comp_channel *channel, unsigned int vector)
+{
+	static const struct mlx5_cqe64 written;
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = entries,
+		.cq_context = cq,
+		.channel = channel,
+		.comp_vector = vector % RTE_MAX(hca->context->num_comp_vectors, 1),
+	};
+
+	*cq = (struct ipoib_cq){0};
+	if (hca->direct)
+		return create_direct(cq, hca, &attr);
+	cq->next = &written;
+	cq->verbs = ibv_create_cq(hca->context, entries, cq, channel, attr.comp_vector);
+	return cq->verbs != NULL ? 0 : ipoib_errno();
+}
+
+void
+ipoib_cq_destroy(struct ipoib_cq *cq)
+{
+	if (cq->verbs != NULL)
+		ibv_destroy_cq(cq->verbs);
+	*cq = (struct ipoib_cq){0};
+}
+
+void
+ipoib_cq_purge(struct ipoib_cq *cq)
+{
+	struct ibv_wc wc;
+
+	if (cq->cqes == NULL) {
+		while (ibv_poll_cq(cq->verbs, 1, &wc) > 0)
+			;
+		return;
+	}
+	while (ipoib_cq_peek(cq) != NULL)
+		ipoib_cq_advance(cq, 1);
+	ipoib_cq_return(cq);
+}
+
+/* As libmlx5's mlx5_arm_cq(), which cannot serve because it does not know our consumer index. */
+int
+ipoib_cq_arm(struct ipoib_cq *cq)
+{
+	uint32_t request = (cq->events & 3) << 28 | MLX5_CQ_DB_REQ_NOT | (cq->ci & 0xffffff);
+
+	if (cq->cqes == NULL)
+		return -ibv_req_notify_cq(cq->verbs, 0);
+	ipoib_dbrec_write(&cq->dbrec[DBREC_ARM], request);
+	ipoib_doorbell(RTE_PTR_ADD(cq->uar, MLX5_CQ_DOORBELL),
+		       rte_cpu_to_be_64((uint64_t)request << 32 | cq->cqn));
+	return 0;
+}
+
+void
+ipoib_cq_take_events(struct ibv_comp_channel *channel)
+{
+	struct ibv_cq *verbs;
+	void *cq;
+
+	while (ibv_get_cq_event(channel, &verbs, &cq) == 0) {
+		((struct ipoib_cq *)cq)->events++;
+		ibv_ack_cq_events(verbs, 1);
+	}
+}

@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/*
+ * Outgoing frames that speak of hosts and groups: what they reveal, whether they may leave, and
+ * their translation. Runs inside a Tx queue's gate.
+ */
+
+#include "rxtx/tx.h"
+#include "util/mbuf.h"
+
+struct reporter {
+	struct ipoib_requests *requests;
+	uint64_t mac;
+};
+
+/* Returns the packet's length. It is at most the UD MTU. */
+static uint32_t
+flatten(struct ipoib_piece *piece, uint8_t to[IPOIB_UD_MAX_MTU])
+{
+	memcpy(to, ipoib_piece_ip(piece), piece->headers_len);
+	ipoib_mbuf_read(piece->m, piece->offset, piece->len, to + piece->headers_len);
+	return piece->headers_len + piece->len;
+}
+
+static enum ipoib_form
+form_of(const struct ipoib_frame *frame)
+{
+	return frame->native ? IPOIB_FORM_IPOIB : IPOIB_FORM_ETHER;
+}
+
+/* Also true of the MAC under which other ports see us: an Ethernet loop would bring that here. */
+static bool
+is_peer_mac(const struct ipoib_txq *txq, uint64_t mac)
+{
+	const struct ipoib_tables *tables = txq->tables;
+
+	if (mac == txq->view.mac)
+		return false;
+	if (ipoib_peer_by_mac(&tables->peers, mac) != NULL ||
+	    ipoib_pin_by_mac(&tables->hosts, mac) != NULL)
+		return true;
+	if (ipoib_word_mac(mac).addr_bytes[0] != IPOIB_PEER_MAC_PREFIX)
+		return false;
+	for (unsigned int i = 0; i < txq->view.nb_qpns; i++) {
+		struct rte_pmd_ipoib_addr own =
+			ipoib_addr_make(0, txq->view.qpns[i], txq->view.addr.gid);
+
+		if (ipoib_peers_derive_mac(&tables->peers, &own) == mac)
+			return true;
+	}
+	return false;
+}
+
+/* A frame that came from the subnet must not go back to it as broadcast or as ARP or ND. */
+static enum ipoib_verdict
+refuse_reflection(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	bool settled = ipoib_requests_served(&txq->tables->requests, frame->job->ticket);
+	bool has_sender = frame->l3.kind == IPOIB_KIND_NEIGH && frame->neigh.has_sender;
+	uint64_t senders[] = {
+		frame->src_mac,
+		has_sender ? ipoib_mac_word(&frame->neigh.sender.mac) : frame->src_mac,
+	};
+
+	/* A forwarder rewrites the source MAC, and ND may hold no other. */
+	if (frame->l3.kind == IPOIB_KIND_NEIGH && !has_sender &&
+	    ipoib_peer_by_ip(&txq->tables->peers, &frame->neigh.sender_ip) != NULL &&
+	    ipoib_host_find(&txq->tables->hosts, &frame->neigh.sender_ip) == NULL)
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_REFLECTED);
+	for (unsigned int i = 0; i < RTE_DIM(senders); i++) {
+		if (is_peer_mac(txq, senders[i]))
+			return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_REFLECTED);
+		/* It may be a sender that the control plane has yet to add. */
+		if (!settled && senders[i] != txq->view.mac &&
+		    ipoib_word_mac(senders[i]).addr_bytes[0] == IPOIB_PEER_MAC_PREFIX)
+			return IPOIB_WAIT;
+	}
+	return IPOIB_PASS;
+}
+
+/* A received native frame still names its sender in the source GID, and its group as well. */
+static enum ipoib_verdict
+refuse_native_reflection(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	const struct rte_pmd_ipoib_addr *sender = &frame->neigh.sender.addr;
+
+	if ((frame->multicast && ipoib_addr_qpn(&frame->dst) != IPOIB_QPN_MULTICAST) ||
+	    (frame->l3.kind == IPOIB_KIND_NEIGH && frame->neigh.has_sender &&
+	     !ipoib_view_is_own(&txq->view, sender->gid, ipoib_addr_qpn(sender))))
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_REFLECTED);
+	return IPOIB_PASS;
+}
+
+static void
+note_report(void *arg, const struct ipoib_ip *group, bool join)
+{
+	const struct reporter *reporter = arg;
+
+	ipoib_requests_post(reporter->requests,
+			    &(struct ipoib_request){.type = IPOIB_REQUEST_REPORT,
+						    .flags = join ? 0 : IPOIB_REQUEST_F_LEAVE,
+						    .mac = reporter->mac,
+						    .ip = *group});
+}
+
+/* The MAC under which the host table should have a sender: 0 unless it is bridged. */
+static uint64_t
+host_mac(const struct ipoib_txq *txq, const struct ipoib_frame *frame)
+{
+	if (frame->native || !txq->view.promiscuous || frame->src_mac == txq->view.mac)
+		return 0;
+	return frame->src_mac;
+}
+
+static bool
+host_is_known(const struct ipoib_txq *txq, const struct ipoib_ip *ip, uint64_t mac)
+{
+	const struct ipoib_host *host = ipoib_host_find(&txq->tables->hosts, ip);
+
+	return host != NULL && IPOIB_LOAD(host->mac) == mac;
+}
+
+/* A bridged host's first ARP or ND waits until the port knows where to deliver the answer. */
+static enum ipoib_verdict
+note_neigh(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	struct ipoib_requests *requests = &txq->tables->requests;
+	const struct ipoib_neigh_msg *msg = &frame->neigh;
+	const struct ipoib_request request = {
+		.type = IPOIB_REQUEST_HOST,
+		.flags = IPOIB_REQUEST_F_NEIGH |
+			 (msg->op == IPOIB_NEIGH_SOLICIT ? IPOIB_REQUEST_F_SOLICIT : 0) |
+			 (msg->has_sender ? 0 : IPOIB_REQUEST_F_WEAK) |
+			 (msg->router ? IPOIB_REQUEST_F_ROUTER : 0) |
+			 (frame->multicast ? IPOIB_REQUEST_F_MULTICAST : 0),
+		.mac = host_mac(txq, frame),
+		.ip = msg->sender_ip,
+		.target = msg->target_ip,
+	};
+
+	if (!frame->job->noted) {
+		frame->job->noted = ipoib_requests_post(requests, &request);
+		if (request.mac != 0)
+			frame->job->ticket = ipoib_requests_ticket(requests);
+	}
+	if (request.mac != 0 && !host_is_known(txq, &request.ip, request.mac) &&
+	    !ipoib_requests_served(requests, frame->job->ticket))
+		return IPOIB_WAIT;
+	return IPOIB_PASS;
+}
+
+/* Replies to what a router behind the port forwards must find their way back to it. */
+static void
+note_bridged_source(struct ipoib_txq *txq, const struct ipoib_frame *frame)
+{
+	const struct ipoib_request request = {
+		.type = IPOIB_REQUEST_HOST,
+		.mac = host_mac(txq, frame),
+		.ip = frame->l3.src,
+	};
+	const struct ipoib_host *host;
+
+	if (request.mac == 0 || !ipoib_ip_is_unicast(&request.ip))
+		return;
+	host = ipoib_host_find(&txq->tables->hosts, &request.ip);
+	if (host != NULL &&
+	    (IPOIB_LOAD(host->mac) == request.mac || IPOIB_LOAD(host->origin) != IPOIB_HOST_SEEN))
+		return;
+	if (!is_peer_mac(txq, request.mac))
+		ipoib_requests_post(&txq->tables->requests, &request);
+}
+
+enum ipoib_verdict
+ipoib_tx_inspect(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_piece *piece)
+{
+	enum ipoib_kind kind = frame->l3.kind;
+	enum ipoib_verdict verdict = IPOIB_PASS;
+	uint8_t packet[IPOIB_UD_MAX_MTU];
+	uint32_t len = 0;
+
+	if (kind == IPOIB_KIND_NEIGH || kind == IPOIB_KIND_REPORT)
+		len = flatten(piece, packet);
+	if (kind == IPOIB_KIND_NEIGH &&
+	    ipoib_neigh_parse(form_of(frame), frame->type, packet, len, &frame->neigh) != 0)
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_MALFORMED);
+	if (frame->job->own)
+		return IPOIB_PASS;
+
+	frame->job->key = frame->dst_mac;
+	if (frame->multicast || kind == IPOIB_KIND_NEIGH)
+		verdict = frame->native ? refuse_native_reflection(txq, frame)
+					: refuse_reflection(txq, frame);
+	if (verdict != IPOIB_PASS)
+		return verdict;
+	if (kind == IPOIB_KIND_NEIGH)
+		return note_neigh(txq, frame);
+	if (frame->job->noted)
+		return IPOIB_PASS;
+	frame->job->noted = true;
+	if (kind == IPOIB_KIND_REPORT &&
+	    ipoib_report_parse(packet, len, note_report,
+			       &(struct reporter){&txq->tables->requests, host_mac(txq, frame)}) <
+		    0)
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_MALFORMED);
+	if (txq->view.bridging)
+		note_bridged_source(txq, frame);
+	return IPOIB_PASS;
+}
+
+/* Every host behind the port has the port's link address. */
+static void
+translate_addresses(const struct ipoib_txq *txq, const struct ipoib_frame *frame,
+		    struct ipoib_neigh_msg *msg)
+{
+	uint64_t target_mac = ipoib_mac_word(&msg->target.mac);
+	const struct ipoib_peer *target;
+
+	msg->sender.addr = ipoib_view_addr_for(&txq->view, frame->peer);
+	if (frame->native || !msg->has_target)
+		return;
+	target = ipoib_peer_by_mac(&txq->tables->peers, target_mac);
+	if (target != NULL && ipoib_addr_placeholder_lid(&target->addr) == 0)
+		msg->target.addr = ipoib_peer_addr(target);
+	else if (target_mac == frame->src_mac || target_mac == txq->view.mac ||
+		 ipoib_host_find(&txq->tables->hosts, &msg->target_ip) != NULL)
+		msg->target.addr = msg->sender.addr;
+	else
+		msg->has_target = false;
+}
+
+enum ipoib_verdict
+ipoib_tx_translate(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_piece *piece)
+{
+	uint8_t packet[IPOIB_UD_MAX_MTU], out[IPOIB_HDR_LEN + IPOIB_UD_MAX_MTU];
+	uint32_t room = RTE_MIN(frame->mtu, IPOIB_UD_MAX_MTU);
+	uint32_t len = flatten(piece, packet);
+	int out_len;
+
+	if (frame->l3.kind == IPOIB_KIND_NEIGH) {
+		translate_addresses(txq, frame, &frame->neigh);
+		out_len = ipoib_neigh_rewrite(form_of(frame), IPOIB_FORM_IPOIB, frame->type, packet,
+					      len, &frame->neigh, out + IPOIB_HDR_LEN, room);
+	} else {
+		out_len = ipoib_dhcp_to_ipoib(&txq->tables->dhcp, packet, len, out + IPOIB_HDR_LEN,
+					      room);
+	}
+	if (out_len == 0)
+		return IPOIB_PASS;
+	if (out_len < 0)
+		return ipoib_tx_drop(txq, frame->job,
+				     out_len == -EMSGSIZE ? IPOIB_TX_DROP_OVERSIZE
+							  : IPOIB_TX_DROP_MALFORMED);
+	memcpy(out, piece->bytes, IPOIB_HDR_LEN);
+	if (!ipoib_tx_emit(txq, frame, out, IPOIB_HDR_LEN + out_len, 0, 0, false))
+		return IPOIB_NO_ROOM;
+	rte_pktmbuf_free(frame->job->m);
+	return ipoib_tx_sent(txq, frame);
+}

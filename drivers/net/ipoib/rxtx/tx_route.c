@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/*
+ * Finds where a frame goes, and asks the control plane for what is missing. Runs inside a Tx
+ * queue's gate.
+ */
+
+#include "rxtx/tx.h"
+#include "util/clock.h"
+
+#define ASK_AGAIN_MS 50
+
+/*
+ * Only the first packet for a destination asks, and it asks again now and then while it is held:
+ * at once would only wake the control thread, which would offer the packet again.
+ */
+static enum ipoib_verdict
+ask(struct ipoib_txq *txq, struct ipoib_job *job, const struct ipoib_request *request)
+{
+	uint32_t now = ipoib_now();
+
+	if (ipoib_txq_holds(txq, job->key) ||
+	    (job->asked == request->type + 1 && now - job->asked_at < ASK_AGAIN_MS))
+		return IPOIB_WAIT;
+	job->asked = request->type + 1;
+	job->asked_at = now;
+	ipoib_requests_post(&txq->tables->requests, request);
+	return IPOIB_WAIT;
+}
+
+static enum ipoib_verdict
+use_dest(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_dest *dest,
+	 const struct ipoib_request *request)
+{
+	struct ipoib_requests *requests = &txq->tables->requests;
+	uint8_t reach = IPOIB_ACQUIRE(dest->reach);
+
+	switch (reach) {
+	case IPOIB_REACH_FAILED:
+		if ((int32_t)((uint32_t)ipoib_now() - IPOIB_LOAD(dest->retry_at)) < 0)
+			return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_UNRESOLVED);
+		/* fall through */
+	case IPOIB_REACH_UNKNOWN:
+		if (ipoib_dest_move(dest, reach, IPOIB_REACH_WANTED) &&
+		    !ipoib_requests_post(requests, request))
+			ipoib_dest_move(dest, IPOIB_REACH_WANTED, reach);
+		return IPOIB_WAIT;
+	case IPOIB_REACH_WANTED:
+		return IPOIB_WAIT;
+	case IPOIB_REACH_IDLE:
+		/* The path may be due for a check. */
+		if (ipoib_dest_move(dest, reach, IPOIB_REACH_ACTIVE))
+			ipoib_requests_post(requests, request);
+		break;
+	default:
+		break;
+	}
+	frame->sq = txq->sq;
+	frame->av = &dest->av;
+	frame->mtu = txq->view.ud_mtu;
+	return ipoib_txq_holds(txq, frame->job->key) ? IPOIB_WAIT : IPOIB_PASS;
+}
+
+static enum ipoib_verdict
+to_group(struct ipoib_txq *txq, struct ipoib_frame *frame, const union ibv_gid *mgid)
+{
+	const struct ipoib_groups *groups = &txq->tables->groups;
+	struct ipoib_group *group = ipoib_group_find(groups, mgid);
+	const struct ipoib_request request = {
+		.type = IPOIB_REQUEST_GROUP,
+		.addr = ipoib_addr_make(0, IPOIB_QPN_MULTICAST, mgid),
+	};
+
+	frame->job->key = ipoib_map_fold(&groups->by_mgid, mgid);
+	if (group != NULL)
+		return use_dest(txq, frame, &group->dest, &request);
+	if (IPOIB_LOAD(groups->full))
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_UNRESOLVED);
+	return ask(txq, frame->job, &request);
+}
+
+static enum ipoib_verdict
+use_connection(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	struct ipoib_sender *sender = ipoib_txq_sender(txq, frame->peer);
+
+	if (sender == NULL)
+		return ask(txq, frame->job,
+			   &(struct ipoib_request){.type = IPOIB_REQUEST_CONNECT,
+						   .queue = txq->index,
+						   .addr = ipoib_peer_addr(frame->peer)});
+	if (sender->state == IPOIB_SENDER_REFUSED) {
+		IPOIB_STORE(sender->used, true);
+		return IPOIB_PASS;
+	}
+	if (sender->state == IPOIB_SENDER_CONNECTING || ipoib_sender_failed(sender))
+		return IPOIB_WAIT;
+	if (ipoib_sq_room(&sender->sq) == 0 && sender->listed && ipoib_txq_stalled(txq, sender))
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_STALLED);
+	frame->sender = sender;
+	frame->sq = &sender->sq;
+	frame->av = NULL;
+	frame->mtu = RTE_MIN(sender->mtu, txq->view.mtu);
+	return IPOIB_PASS;
+}
+
+static enum ipoib_verdict
+to_peer(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_peer *peer)
+{
+	const struct ipoib_request request = {
+		.type = IPOIB_REQUEST_PATH,
+		.addr = ipoib_peer_addr(peer),
+	};
+	uint8_t flags = frame->native ? frame->dst.flags : request.addr.flags;
+	enum ipoib_verdict verdict = use_dest(txq, frame, &peer->dest, &request);
+
+	frame->peer = peer;
+	/* Address resolution must not depend on a connection. */
+	if (!txq->view.connected || !(flags & RTE_PMD_IPOIB_FLAG_RC) ||
+	    frame->l3.kind == IPOIB_KIND_NEIGH)
+		return verdict;
+	return verdict == IPOIB_PASS ? use_connection(txq, frame) : verdict;
+}
+
+static enum ipoib_verdict
+to_ip(struct ipoib_txq *txq, struct ipoib_frame *frame, const struct ipoib_ip *ip)
+{
+	struct ipoib_neighbour *neighbour = ipoib_neighbour_find(&txq->tables->peers, ip);
+	const struct ipoib_request request = {.type = IPOIB_REQUEST_RESOLVE, .ip = *ip};
+
+	if (neighbour == NULL)
+		return ask(txq, frame->job, &request);
+	/* Once a sweep, the control plane checks that the address has not moved. */
+	if (!IPOIB_LOAD(neighbour->used) && ipoib_requests_post(&txq->tables->requests, &request))
+		IPOIB_STORE(neighbour->used, true);
+	return to_peer(txq, frame, IPOIB_ACQUIRE(neighbour->peer));
+}
+
+static enum ipoib_verdict
+to_mac(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	const struct ipoib_tables *tables = txq->tables;
+	struct ipoib_job *job = frame->job;
+	bool settled = ipoib_requests_served(&tables->requests, job->ticket);
+	struct ipoib_peer *peer = ipoib_peer_by_mac(&tables->peers, frame->dst_mac);
+	const struct ipoib_ip *dst = &frame->l3.dst;
+	const struct ipoib_pin *pin;
+
+	job->key = frame->dst_mac;
+	if (peer != NULL)
+		return to_peer(txq, frame, peer);
+	pin = ipoib_pin_by_mac(&tables->hosts, frame->dst_mac);
+	if (pin != NULL)
+		return to_ip(txq, frame, &pin->ip);
+	/* The application may be answering a sender that the control plane has yet to add. */
+	if (!settled && ipoib_word_mac(frame->dst_mac).addr_bytes[0] == IPOIB_PEER_MAC_PREFIX)
+		return IPOIB_WAIT;
+	if (!txq->view.resolving || frame->l3.ptype == 0 || !ipoib_ip_is_unicast(dst) ||
+	    ipoib_host_find(&tables->hosts, dst) != NULL)
+		return ipoib_tx_drop(txq, job, IPOIB_TX_DROP_UNKNOWN_DESTINATION);
+	job->key = ipoib_map_fold(&tables->peers.by_ip, dst);
+	return to_ip(txq, frame, dst);
+}
+
+static enum ipoib_verdict
+to_addr(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	const struct ipoib_peers *peers = &txq->tables->peers;
+	struct ipoib_peer *peer = ipoib_peer_by_addr(peers, &frame->dst);
+
+	frame->job->key = ipoib_addr_key(frame->dst.qpn, frame->dst.gid);
+	if (peer != NULL)
+		return to_peer(txq, frame, peer);
+	if (!ipoib_addr_is_unicast(&frame->dst))
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_UNKNOWN_DESTINATION);
+	return ask(txq, frame->job,
+		   &(struct ipoib_request){.type = IPOIB_REQUEST_PATH, .addr = frame->dst});
+}
+
+enum ipoib_verdict
+ipoib_tx_route(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	union ibv_gid mgid;
+
+	frame->peer = NULL;
+	frame->sender = NULL;
+	if (!frame->multicast)
+		return frame->native ? to_addr(txq, frame) : to_mac(txq, frame);
+	if (!frame->native) {
+		mgid = ipoib_mgid_from_ip(txq->view.link, &frame->l3.dst);
+		return to_group(txq, frame, &mgid);
+	}
+	memcpy(&mgid, frame->dst.gid, sizeof(mgid));
+	if (!ipoib_mgid_localize(txq->view.link, &mgid))
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_UNKNOWN_DESTINATION);
+	return to_group(txq, frame, &mgid);
+}

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/* Keeping the tables of hosts and pins. Control plane, but for the lookups. */
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include <rte_tailq.h>
+
+#include "table/local_ip.h"
+#include "util/counters.h"
+
+struct ipoib_host *
+ipoib_host_find(const struct ipoib_hosts *hosts, const struct ipoib_ip *ip)
+{
+	struct ipoib_node *node = ipoib_map_find(&hosts->by_ip, ipoib_map_fold(&hosts->by_ip, ip));
+
+	while (node != NULL && !ipoib_ip_same(&((struct ipoib_host *)node)->ip, ip))
+		node = ipoib_map_next(node);
+	return (struct ipoib_host *)node;
+}
+
+struct ipoib_pin *
+ipoib_pin_by_ip(const struct ipoib_hosts *hosts, const struct ipoib_ip *ip)
+{
+	const struct ipoib_map *map = &hosts->pins_by_ip;
+
+	for (struct ipoib_node *node = ipoib_map_find(map, ipoib_map_fold(map, ip)); node != NULL;
+	     node = ipoib_map_next(node)) {
+		struct ipoib_pin *pin = container_of(node, struct ipoib_pin, by_ip);
+
+		if (ipoib_ip_same(&pin->ip, ip))
+			return pin;
+	}
+	return NULL;
+}
+
+int
+ipoib_hosts_init(struct ipoib_hosts *hosts, struct ipoib_grace *grace, uint64_t *counters)
+{
+	hosts->grace = grace;
+	hosts->counters = counters;
+	for (unsigned int i = 0; i < IPOIB_HOST_ORIGINS; i++)
+		TAILQ_INIT(&hosts->lists[i]);
+	if (ipoib_map_init(&hosts->by_ip) != 0 || ipoib_map_init(&hosts->pins_by_mac) != 0 ||
+	    ipoib_map_init(&hosts->pins_by_ip) != 0)
+		return -ENOMEM;
+	return 0;
+}
+
+void
+ipoib_hosts_fini(struct ipoib_hosts *hosts)
+{
+	for (unsigned int i = 0; i < IPOIB_HOST_ORIGINS; i++) {
+		while (!TAILQ_EMPTY(&hosts->lists[i]))
+			ipoib_host_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
+	}
+	while (!LIST_EMPTY(&hosts->pins))
+		ipoib_pin_remove(hosts, LIST_FIRST(&hosts->pins));
+	ipoib_map_fini(&hosts->by_ip);
+	ipoib_map_fini(&hosts->pins_by_mac);
+	ipoib_map_fini(&hosts->pins_by_ip);
+}
+
+void
+ipoib_host_remove(struct ipoib_hosts *hosts, struct ipoib_host *host)
+{
+	ipoib_map_remove(&hosts->by_ip, &host->node);
+	TAILQ_REMOVE(&hosts->lists[host->origin], host, link);
+	hosts->count--;
+	hosts->nb_bridged -= host->mac != 0;
+	ipoib_grace_free(hosts->grace, host);
+}
+
+static bool
+make_room(struct ipoib_hosts *hosts, enum ipoib_host_origin newcomer)
+{
+	if (hosts->count < IPOIB_MAX_HOSTS)
+		return true;
+	for (unsigned int i = 0; i <= newcomer && i < IPOIB_HOST_CONFIGURED; i++) {
+		if (!TAILQ_EMPTY(&hosts->lists[i])) {
+			ipoib_host_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
+			ipoib_count(hosts->counters, IPOIB_HOSTS_EVICTED, 1);
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+ipoib_host_set(struct ipoib_hosts *hosts, const struct ipoib_ip *ip, uint64_t mac,
+	       enum ipoib_host_origin origin)
+{
+	struct ipoib_host *host = ipoib_host_find(hosts, ip);
+
+	if (host != NULL) {
+		if (origin < host->origin)
+			return 0;
+		TAILQ_REMOVE(&hosts->lists[host->origin], host, link);
+		hosts->nb_bridged -= host->mac != 0;
+		IPOIB_STORE(host->mac, mac);
+		IPOIB_STORE(host->origin, origin);
+	} else {
+		if (!make_room(hosts, origin))
+			return -ENOSPC;
+		host = malloc(sizeof(*host));
+		if (host == NULL)
+			return -ENOMEM;
+		*host = (struct ipoib_host){.ip = *ip, .mac = mac, .origin = origin};
+		hosts->count++;
+		ipoib_map_add(&hosts->by_ip, &host->node, ipoib_map_fold(&hosts->by_ip, ip));
+	}
+	hosts->nb_bridged += mac != 0;
+	TAILQ_INSERT_TAIL(&hosts->lists[origin], host, link);
+	return 0;
+}
+
+void
+ipoib_hosts_forget_bridged(struct ipoib_hosts *hosts)
+{
+	struct ipoib_host *host, *next;
+
+	for (unsigned int i = 0; i < IPOIB_HOST_ORIGINS; i++) {
+		RTE_TAILQ_FOREACH_SAFE(host, &hosts->lists[i], link, next) {
+			if (host->mac != 0)
+				ipoib_host_remove(hosts, host);
+		}
+	}
+}
+
+int
+ipoib_pin_add(struct ipoib_hosts *hosts, uint64_t mac, const struct ipoib_ip *ip)
+{
+	struct ipoib_pin *pin = ipoib_pin_by_mac(hosts, mac);
+
+	if (pin != NULL && ipoib_ip_same(&pin->ip, ip))
+		return 0;
+	if (pin != NULL || ipoib_pin_by_ip(hosts, ip) != NULL)
+		return -EEXIST;
+	if (hosts->nb_pins == IPOIB_MAX_PINS)
+		return -ENOSPC;
+	pin = calloc(1, sizeof(*pin));
+	if (pin == NULL)
+		return -ENOMEM;
+	pin->ip = *ip;
+	hosts->nb_pins++;
+	LIST_INSERT_HEAD(&hosts->pins, pin, link);
+	ipoib_map_add(&hosts->pins_by_mac, &pin->by_mac, mac);
+	ipoib_map_add(&hosts->pins_by_ip, &pin->by_ip, ipoib_map_fold(&hosts->pins_by_ip, ip));
+	return 0;
+}
+
+void
+ipoib_pin_remove(struct ipoib_hosts *hosts, struct ipoib_pin *pin)
+{
+	ipoib_map_remove(&hosts->pins_by_mac, &pin->by_mac);
+	ipoib_map_remove(&hosts->pins_by_ip, &pin->by_ip);
+	LIST_REMOVE(pin, link);
+	hosts->nb_pins--;
+	ipoib_grace_free(hosts->grace, pin);
+}

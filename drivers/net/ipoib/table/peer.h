@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/*
+ * The peer table. The control plane writes it; the datapath looks things up inside a gate.
+ *
+ * A peer is a (GID, QPN), found by that address or by the MAC that stands for it. Local unicast
+ * has no GRH, so "sources" map what does arrive, a LID and QPN or a connection, to a peer.
+ * "Neighbours" record which peer ARP and ND have shown to hold an IP address.
+ */
+
+#ifndef IPOIB_TABLE_PEER_H
+#define IPOIB_TABLE_PEER_H
+
+#include "table/dest.h"
+#include "util/map.h"
+#include "wire/addr.h"
+
+#define IPOIB_DEFAULT_MAX_PEERS 65536
+#define IPOIB_SOURCES_PER_PEER 4 /* On average, as are the neighbours. */
+#define IPOIB_NEIGHBOURS_PER_PEER 2
+
+/* The first byte of a MAC that is derived from a link address. */
+#define IPOIB_PEER_MAC_PREFIX 0x12
+
+struct ipoib_sender;
+
+enum ipoib_query {
+	IPOIB_QUERY_NONE,
+	IPOIB_QUERY_WAITING,
+	IPOIB_QUERY_OPEN,
+};
+
+struct ipoib_source {
+	struct ipoib_node node;
+	struct ipoib_peer *peer;
+	bool used; /* Of a connection: set by each packet. */
+	LIST_ENTRY(ipoib_source) link;
+};
+
+struct ipoib_neighbour {
+	struct ipoib_node node;
+	struct ipoib_ip ip;
+	struct ipoib_peer *peer;
+	bool used; /* Since the last sweep. */
+	uint32_t confirmed_at;
+	LIST_ENTRY(ipoib_neighbour) link;
+	TAILQ_ENTRY(ipoib_neighbour) by_age;
+};
+
+struct ipoib_peer {
+	struct ipoib_node by_mac; /* The key is the MAC, as a word. */
+	struct ipoib_dest dest;
+	struct rte_pmd_ipoib_addr addr; /* Only the flags ever change. */
+	uint16_t lid;			/* Last seen or told; 0 if neither. */
+	bool heard;			/* Since the last sweep. */
+	uint8_t query;			/* enum ipoib_query; for the control plane alone. */
+	struct ipoib_node by_addr;
+	uint32_t serial; /* Counts peers; picks the Rx queue under rx_spread=peer. */
+	uint32_t holds;	 /* While not 0 the peer is never evicted. */
+	/* One for each Tx queue, each used inside that queue's gate. NULL without connections. */
+	struct ipoib_sender **senders;
+
+	/* For the control plane alone. */
+	LIST_ENTRY(ipoib_peer) by_lid;
+	struct ipoib_path path; /* Valid while dest is usable. */
+	uint32_t queried_at;
+	uint8_t idle_sweeps;
+	bool doubted; /* The path may be out of date. */
+	bool is_static;
+	LIST_HEAD(, ipoib_source) sources;
+	LIST_HEAD(, ipoib_neighbour) neighbours;
+	TAILQ_ENTRY(ipoib_peer) link;
+	TAILQ_ENTRY(ipoib_peer) query_link;
+};
+
+struct ipoib_peers {
+	struct ipoib_map by_mac;
+	struct ipoib_map by_source;
+	struct ipoib_map by_addr;
+	struct ipoib_map by_ip;
+	bool full; /* Of peers that are in use: a new sender cannot be answered. */
+
+	LIST_HEAD(ipoib_peer_list, ipoib_peer) * by_lid; /* For each LID, newest first. */
+	struct ipoib_grace *grace;
+	TAILQ_HEAD(, ipoib_peer) all;
+	TAILQ_HEAD(, ipoib_neighbour) neighbours; /* Least recently confirmed first. */
+	uint32_t max;
+	uint32_t count;
+	uint32_t nb_sources;
+	uint32_t nb_neighbours;
+	uint32_t next_serial;
+};
+
+/* Source keys are laid out as bytes 20 to 27 of a CQE, which the direct path only masks. */
+#define IPOIB_SOURCE_CQE_OFFSET 20
+/* Keeps the GRH bits too, so that a packet with a GRH finds no source. */
+#define IPOIB_SOURCE_CQE_MASK RTE_BE64(0x0000ffff30ffffff)
+#define IPOIB_SOURCE_CQE_GRH RTE_BE64(0x0000000030000000)
+#define IPOIB_SOURCE_CONNECTION RTE_BE64(0x0001000000000000)
+
+static inline uint64_t
+ipoib_source_key(uint16_t lid, uint32_t qpn)
+{
+	return rte_cpu_to_be_64((uint64_t)lid << 32 | qpn);
+}
+
+/* Of what arrives on our RC QP with this number. */
+static inline uint64_t
+ipoib_connection_key(uint32_t qpn)
+{
+	return ipoib_source_key(0, qpn) | IPOIB_SOURCE_CONNECTION;
+}
+
+static inline uint64_t
+ipoib_peer_mac(const struct ipoib_peer *peer)
+{
+	return IPOIB_LOAD(peer->by_mac.key);
+}
+
+static inline struct rte_pmd_ipoib_addr
+ipoib_peer_addr(const struct ipoib_peer *peer)
+{
+	return ipoib_addr_make(IPOIB_LOAD(peer->addr.flags), ipoib_addr_qpn(&peer->addr),
+			       peer->addr.gid);
+}
+
+static inline struct ipoib_peer *
+ipoib_peer_by_mac(const struct ipoib_peers *peers, uint64_t mac)
+{
+	return (struct ipoib_peer *)ipoib_map_find(&peers->by_mac, mac);
+}
+
+static inline struct ipoib_source *
+ipoib_source_find(const struct ipoib_peers *peers, uint64_t key)
+{
+	return (struct ipoib_source *)ipoib_map_find(&peers->by_source, key);
+}
+
+/* The peer at the other end of our RC QP, whose use is noted. */
+static inline struct ipoib_peer *
+ipoib_peer_by_connection(const struct ipoib_peers *peers, uint32_t qpn)
+{
+	struct ipoib_source *source = ipoib_source_find(peers, ipoib_connection_key(qpn));
+
+	if (source == NULL)
+		return NULL;
+	if (!IPOIB_LOAD(source->used))
+		IPOIB_STORE(source->used, true);
+	return IPOIB_ACQUIRE(source->peer);
+}
+
+static inline struct ipoib_peer *
+ipoib_peer_by_source(const struct ipoib_peers *peers, uint64_t key)
+{
+	struct ipoib_source *source = ipoib_source_find(peers, key);
+
+	return source != NULL ? IPOIB_ACQUIRE(source->peer) : NULL;
+}
+
+/* qpn points at three big-endian bytes that have another byte before them. */
+static __rte_always_inline uint64_t
+ipoib_addr_key(const uint8_t *qpn, const uint8_t *gid)
+{
+	return ipoib_load64(gid + 8) + (ipoib_load32(qpn - 1) & RTE_BE32(0xffffff));
+}
+
+static __rte_always_inline struct ipoib_peer *
+ipoib_peer_in(const struct ipoib_map *by_addr, const uint8_t *qpn, const uint8_t *gid)
+{
+	struct ipoib_node *node = ipoib_map_find(by_addr, ipoib_addr_key(qpn, gid));
+
+	/* With equal keys, equal GIDs imply equal QPNs. */
+	for (; likely(node != NULL); node = ipoib_map_next(node)) {
+		struct ipoib_peer *peer = container_of(node, struct ipoib_peer, by_addr);
+
+		if (likely(memcmp(peer->addr.gid, gid, sizeof(peer->addr.gid)) == 0))
+			return peer;
+	}
+	return NULL;
+}
+
+static inline struct ipoib_peer *
+ipoib_peer_by_addr(const struct ipoib_peers *peers, const struct rte_pmd_ipoib_addr *addr)
+{
+	return ipoib_peer_in(&peers->by_addr, addr->qpn, addr->gid);
+}
+
+struct ipoib_neighbour *ipoib_neighbour_find(const struct ipoib_peers *peers,
+					     const struct ipoib_ip *ip);
+
+static inline struct ipoib_peer *
+ipoib_peer_by_ip(const struct ipoib_peers *peers, const struct ipoib_ip *ip)
+{
+	struct ipoib_neighbour *neighbour = ipoib_neighbour_find(peers, ip);
+
+	return neighbour != NULL ? IPOIB_ACQUIRE(neighbour->peer) : NULL;
+}
+
+/*
+ * The MAC that a new peer with this address gets, or 0 if none is free. It depends on the address
+ * alone unless another peer has that MAC, so the datapath can tell before the peer is added, and
+ * every port and every run agree.
+ */
+uint64_t ipoib_peers_derive_mac(const struct ipoib_peers *peers,
+				const struct rte_pmd_ipoib_addr *addr);
+
+/* The rest is for the control plane, outside any gate. */
+
+int ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_grace *grace, uint32_t max);
+/* The peers must have been removed. */
+void ipoib_peers_fini(struct ipoib_peers *peers);
+
+/* NULL if the table is full or memory is short. */
+struct ipoib_peer *ipoib_peer_add(struct ipoib_peers *peers, const struct rte_pmd_ipoib_addr *addr);
+/* With its sources and neighbours. */
+void ipoib_peer_remove(struct ipoib_peers *peers, struct ipoib_peer *peer);
+/* No other peer may have the MAC; 0 restores the derived one. Waits for a grace period. */
+void ipoib_peer_set_mac(struct ipoib_peers *peers, struct ipoib_peer *peer, uint64_t mac);
+void ipoib_peer_set_lid(struct ipoib_peers *peers, struct ipoib_peer *peer, uint16_t lid);
+
+/* Adds the source, or moves it from another peer. */
+int ipoib_source_set(struct ipoib_peers *peers, uint64_t key, struct ipoib_peer *peer);
+void ipoib_source_remove(struct ipoib_peers *peers, uint64_t key);
+/* Removes a peer's sources other than its connections. */
+void ipoib_peer_forget_sources(struct ipoib_peers *peers, struct ipoib_peer *peer);
+
+/* Adds the neighbour, in place of the oldest if need be, or moves it from another peer. */
+int ipoib_neighbour_set(struct ipoib_peers *peers, const struct ipoib_ip *ip,
+			struct ipoib_peer *peer);
+
+#endif /* IPOIB_TABLE_PEER_H */

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/* The queue through which the datapath asks things of the control plane. */
+
+#ifndef IPOIB_TABLE_REQUEST_H
+#define IPOIB_TABLE_REQUEST_H
+
+#include <rte_ring.h>
+
+#include "util/gate.h"
+#include "wire/addr.h"
+
+#define IPOIB_MAX_REQUESTS 4096
+
+enum ipoib_request_type {
+	IPOIB_REQUEST_LEARN,   /* addr sent a packet from lid and qpn, with source address ip. */
+	IPOIB_REQUEST_PATH,    /* Packets go to addr. */
+	IPOIB_REQUEST_GROUP,   /* Packets go to the group with addr.gid. */
+	IPOIB_REQUEST_RESOLVE, /* Packets go to ip. */
+	IPOIB_REQUEST_HOST,    /* The application sent a packet from ip and mac. */
+	IPOIB_REQUEST_REPORT,  /* It joined or left the group ip, as mac. */
+	IPOIB_REQUEST_CONNECT, /* Tx queue "queue" has packets for addr. */
+	IPOIB_REQUEST_REGION,  /* Packets come from memory near "memory". */
+};
+
+enum ipoib_request_flag {
+	/* LEARN and HOST: the packet is ARP or ND, and it speaks for ip. */
+	IPOIB_REQUEST_F_NEIGH = 1 << 0,
+	IPOIB_REQUEST_F_SOLICIT = 1 << 1,   /* It asks about target. */
+	IPOIB_REQUEST_F_WEAK = 1 << 2,	    /* It must not replace a known binding. */
+	IPOIB_REQUEST_F_MULTICAST = 1 << 3, /* It went to a group. */
+	IPOIB_REQUEST_F_FLAGS = 1 << 4,	    /* LEARN: addr.flags are the peer's own word. */
+	IPOIB_REQUEST_F_LEAVE = 1 << 5,	    /* REPORT. */
+	IPOIB_REQUEST_F_ROUTER = 1 << 6,    /* HOST: ip is a router's. */
+};
+
+struct ipoib_request {
+	uint8_t type;
+	uint8_t flags;
+	union {
+		uint16_t lid; /* 0 if the packet says nothing of where addr is. */
+		uint16_t queue;
+	};
+	uint32_t qpn;
+	union {
+		uint64_t mac;
+		uint64_t memory;
+	};
+	struct ipoib_ip ip;
+	struct ipoib_ip target;
+	struct rte_pmd_ipoib_addr addr;
+};
+
+struct ipoib_requests {
+	struct rte_ring *ring;
+	uint32_t served; /* The ring's index up to which requests have taken effect. */
+	bool kicked;
+	int fd;
+};
+
+int ipoib_requests_init(struct ipoib_requests *requests);
+void ipoib_requests_fini(struct ipoib_requests *requests);
+
+/* Wakes the control thread, which then looks at the requests and the queues. Any thread. */
+void ipoib_requests_kick(struct ipoib_requests *requests);
+
+/* Returns false if the queue is full. Any thread. */
+bool ipoib_requests_post(struct ipoib_requests *requests, const struct ipoib_request *request);
+
+/* Passes the waiting requests to fn. Control thread. */
+void ipoib_requests_serve(struct ipoib_requests *requests,
+			  void (*fn)(void *arg, const struct ipoib_request *request), void *arg);
+
+/* A ticket stands for all requests posted so far. */
+static inline uint32_t
+ipoib_requests_ticket(const struct ipoib_requests *requests)
+{
+	return IPOIB_ACQUIRE(requests->ring->prod.tail);
+}
+
+static inline bool
+ipoib_requests_served(const struct ipoib_requests *requests, uint32_t ticket)
+{
+	return (int32_t)(IPOIB_ACQUIRE(requests->served) - ticket) >= 0;
+}
+
+#endif /* IPOIB_TABLE_REQUEST_H */

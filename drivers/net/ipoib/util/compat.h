@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/* What differs between the DPDK releases that the driver builds with. */
+
+#ifndef IPOIB_UTIL_COMPAT_H
+#define IPOIB_UTIL_COMPAT_H
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include <rte_lcore.h>
+#include <rte_thread.h>
+#include <rte_version.h>
+
+#define IPOIB_DPDK_SINCE(year, month) (RTE_VERSION >= RTE_VERSION_NUM(year, month, 0, 0))
+
+#if IPOIB_DPDK_SINCE(23, 11)
+static inline int
+ipoib_control_thread_create(rte_thread_t *thread, const char *name, rte_thread_func fn)
+{
+	return -abs(rte_thread_create_control(thread, name, fn, NULL));
+}
+#else
+static inline void *
+ipoib_control_thread_enter(void *fn)
+{
+	((rte_thread_func)fn)(NULL);
+	return NULL;
+}
+
+static inline int
+ipoib_control_thread_create(rte_thread_t *thread, const char *name, rte_thread_func fn)
+{
+	pthread_t id = 0;
+	int ret = rte_ctrl_thread_create(&id, name, NULL, ipoib_control_thread_enter, fn);
+
+	thread->opaque_id = id;
+	return ret;
+}
+#endif
+
+/* The list of packet types has a length, or else ends with RTE_PTYPE_UNKNOWN. */
+#if IPOIB_DPDK_SINCE(24, 3)
+#define IPOIB_PTYPES_PARAMS(dev) struct rte_eth_dev *dev, size_t *ptypes_count
+#define IPOIB_PTYPES_SET_COUNT(count) (*ptypes_count = (count))
+#else
+#define IPOIB_PTYPES_PARAMS(dev) struct rte_eth_dev *dev
+#define IPOIB_PTYPES_SET_COUNT(count) RTE_SET_USED(count)
+#endif
+
+/* The counts of each queue have a structure of their own, which may be NULL, or else share one. */
+#if IPOIB_DPDK_SINCE(25, 11)
+typedef struct eth_queue_stats ipoib_queue_stats_t;
+#define IPOIB_STATS_PARAMS(stats) struct rte_eth_stats *stats, ipoib_queue_stats_t *of_queues
+#define IPOIB_QUEUE_STATS(stats) of_queues
+#else
+typedef struct rte_eth_stats ipoib_queue_stats_t;
+#define IPOIB_STATS_PARAMS(stats) struct rte_eth_stats *stats
+#define IPOIB_QUEUE_STATS(stats) (stats)
+#endif
+
+#if IPOIB_DPDK_SINCE(25, 11)
+typedef int ipoib_queue_count_t;
+#else
+typedef uint32_t ipoib_queue_count_t;
+#endif
+
+#endif /* IPOIB_UTIL_COMPAT_H */

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/* The log type, and helpers for messages. Any thread. */
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include <rte_common.h>
+
+#include "util/clock.h"
+#include "util/log.h"
+
+#define LOG_INTERVAL_MS 10000
+
+RTE_LOG_REGISTER(ipoib_logtype, pmd.net.ipoib, NOTICE);
+
+bool
+ipoib_log_due(uint64_t *stamp)
+{
+	uint64_t due = __atomic_load_n(stamp, __ATOMIC_RELAXED);
+	uint64_t now = ipoib_now();
+
+	return now >= due && __atomic_compare_exchange_n(stamp, &due, now + LOG_INTERVAL_MS, false,
+							 __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+const char *
+ipoib_pin_error(int error)
+{
+	static __thread char text[160];
+	struct rlimit limit;
+
+	if (error != ENOMEM || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
+	    limit.rlim_cur == RLIM_INFINITY)
+		return strerror(error);
+	snprintf(text, sizeof(text),
+		 "%s; the locked-memory limit is %llu KiB: raise it with 'ulimit -l unlimited'",
+		 strerror(error), (unsigned long long)limit.rlim_cur / 1024);
+	return text;
+}

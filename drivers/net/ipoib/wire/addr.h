@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/* Addresses of the IP and IPoIB layers, and the mappings between them. Pure functions. */
+
+#ifndef IPOIB_WIRE_ADDR_H
+#define IPOIB_WIRE_ADDR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <infiniband/verbs.h>
+
+#include "rte_pmd_ipoib.h"
+
+#define IPOIB_QPN_MULTICAST 0xffffffu
+#define IPOIB_PKEY_FULL 0x8000u
+#define IPOIB_SCOPE_LINK 2
+
+/* Room for the text of an IP address or a GID. */
+#define IPOIB_ADDR_STRLEN 46
+
+/* An IP address. IPv4 is held in its mapped form, ::ffff:a.b.c.d. */
+struct ipoib_ip {
+	uint8_t bytes[16];
+};
+
+/* What the MGIDs of one IPoIB link have in common. */
+struct ipoib_link_id {
+	uint16_t pkey; /* The membership bit is ignored. */
+	uint8_t scope;
+};
+
+static inline uint32_t
+ipoib_addr_qpn(const struct rte_pmd_ipoib_addr *addr)
+{
+	return (uint32_t)addr->qpn[0] << 16 | addr->qpn[1] << 8 | addr->qpn[2];
+}
+
+static inline struct rte_pmd_ipoib_addr
+ipoib_addr_make(uint8_t flags, uint32_t qpn, const void *gid)
+{
+	struct rte_pmd_ipoib_addr addr = {.flags = flags, .qpn = {qpn >> 16, qpn >> 8, qpn}};
+
+	memcpy(addr.gid, gid, sizeof(addr.gid));
+	return addr;
+}
+
+/* The flags are not part of a node's identity. */
+static inline bool
+ipoib_addr_same(const struct rte_pmd_ipoib_addr *a, const struct rte_pmd_ipoib_addr *b)
+{
+	return memcmp(a->qpn, b->qpn, sizeof(a->qpn)) == 0 &&
+	       memcmp(a->gid, b->gid, sizeof(a->gid)) == 0;
+}
+
+/* QP 0 and QP 1 carry management traffic, and are nobody's address. */
+static inline bool
+ipoib_addr_is_unicast(const struct rte_pmd_ipoib_addr *addr)
+{
+	uint32_t qpn = ipoib_addr_qpn(addr);
+
+	return addr->gid[0] != 0xff && qpn > 1 && qpn != IPOIB_QPN_MULTICAST;
+}
+
+/* The address of a sender known only by its LID. No real GID has a zero prefix. */
+static inline struct rte_pmd_ipoib_addr
+ipoib_addr_placeholder(uint16_t lid, uint32_t qpn)
+{
+	const uint8_t gid[RTE_PMD_IPOIB_GID_LEN] = {[14] = lid >> 8, [15] = lid};
+
+	return ipoib_addr_make(0, qpn, gid);
+}
+
+/* Returns the LID in a placeholder, or 0 for any other address. */
+static inline uint16_t
+ipoib_addr_placeholder_lid(const struct rte_pmd_ipoib_addr *addr)
+{
+	static const uint8_t zeros[14];
+
+	if (memcmp(addr->gid, zeros, sizeof(zeros)) != 0)
+		return 0;
+	return addr->gid[14] << 8 | addr->gid[15];
+}
+
+static inline struct ipoib_ip
+ipoib_ip_from_v4(const void *v4)
+{
+	struct ipoib_ip ip = {.bytes = {[10] = 0xff, [11] = 0xff}};
+
+	memcpy(&ip.bytes[12], v4, 4);
+	return ip;
+}
+
+static inline bool
+ipoib_ip_is_v4(const struct ipoib_ip *ip)
+{
+	static const uint8_t prefix[12] = {[10] = 0xff, [11] = 0xff};
+
+	return memcmp(ip->bytes, prefix, sizeof(prefix)) == 0;
+}
+
+static inline bool
+ipoib_ip_same(const struct ipoib_ip *a, const struct ipoib_ip *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+/* 0.0.0.0 or :: */
+bool ipoib_ip_is_unspecified(const struct ipoib_ip *ip);
+bool ipoib_ip_is_multicast(const struct ipoib_ip *ip);
+/* An address that one host can hold: not unspecified, loopback, multicast or all ones. */
+bool ipoib_ip_is_unicast(const struct ipoib_ip *ip);
+/* Returns 0, or -EINVAL for text that is neither an IPv4 nor an IPv6 address. */
+int ipoib_ip_parse(const char *text, struct ipoib_ip *ip);
+const char *ipoib_ip_format(const struct ipoib_ip *ip, char text[IPOIB_ADDR_STRLEN]);
+const char *ipoib_gid_format(const void *gid, char text[IPOIB_ADDR_STRLEN]);
+/* The solicited-node group of an IPv6 address. */
+struct ipoib_ip ipoib_ip_solicited_node(const struct ipoib_ip *ip);
+
+/* MGIDs (RFC 4391, section 4). An IP address that is not a multicast one maps to broadcast. */
+union ibv_gid ipoib_mgid_broadcast(struct ipoib_link_id link);
+union ibv_gid ipoib_mgid_from_ip(struct ipoib_link_id link, const struct ipoib_ip *ip);
+/* Puts the link's scope and P_Key into an MGID. Returns false if it is not an IPoIB MGID. */
+bool ipoib_mgid_localize(struct ipoib_link_id link, union ibv_gid *mgid);
+/* The Ethernet destination of a frame that arrived for an MGID. */
+struct rte_ether_addr ipoib_mgid_to_mac(const union ibv_gid *mgid);
+
+/*
+ * The groups that an Ethernet multicast MAC implies; returns how many. A MAC holds fewer bits
+ * than an MGID: for IPv4 this gives the candidates in 224.0.0.0/9 and 239.0.0.0/8, for IPv6 the
+ * solicited-node group or the group with no other bits set.
+ */
+#define IPOIB_MGIDS_PER_MAC 3
+unsigned int ipoib_mgids_from_mac(struct ipoib_link_id link, const struct rte_ether_addr *mac,
+				  union ibv_gid mgids[IPOIB_MGIDS_PER_MAC]);
+
+#endif /* IPOIB_WIRE_ADDR_H */
