@@ -38,7 +38,7 @@ static struct ipoib_receiver rx = {
 	.tables = &tables,
 	.counters = counters,
 	.traffic = counters,
-	.view = {.mtu = 2044, .ud_mtu = 2044},
+	.conf = {.mtu = 2044, .ud_mtu = 2044},
 };
 static struct ipoib_rq rq = {
 	.cq = {.cqes = cqes,

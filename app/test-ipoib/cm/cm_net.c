@@ -136,7 +136,7 @@ node_start(struct node *node, unsigned int number)
 	uint64_t guid = UINT64_C(0x0002020000000000) + number;
 
 	memset(node, 0, offsetof(struct node, conns));
-	node->port = (struct ipoib_port){
+	node->port = (struct ipoib_ib_port){
 		.lid = number + 1,
 		.mtu = IBV_MTU_4096,
 		.pkey = 0xffff,

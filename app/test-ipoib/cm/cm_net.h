@@ -29,7 +29,7 @@ struct conn {
 
 struct node {
 	struct ipoib_cm_user user; /* First, so that a callback finds the node. */
-	struct ipoib_port port;
+	struct ipoib_ib_port port;
 	struct ipoib_cm *cm;
 	uint64_t wake; /* 0 for never. */
 	uint32_t ud_qpn;

@@ -153,7 +153,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (data[0] & FLAG_SEAL)
 		seal(pkt, &l3);
 	fuzz_neigh(form, type, pkt, len, out, room);
-	ipoib_report_parse(pkt, len, check_group, NULL);
+	ipoib_igmp_mld_parse(pkt, len, check_group, NULL);
 	if (l3.kind == IPOIB_KIND_DHCP)
 		fuzz_dhcp(form == IPOIB_FORM_IPOIB, pkt, &l3, out, room);
 

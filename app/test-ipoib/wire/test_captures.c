@@ -116,8 +116,8 @@ check_frame(uint8_t *frame, uint32_t len)
 		return check_neigh(hdr.ether_type, pkt, l3.len);
 	case IPOIB_KIND_DHCP:
 		return check_dhcp(pkt, &l3);
-	case IPOIB_KIND_REPORT:
-		TEST_ASSERT(ipoib_report_parse(pkt, l3.len, count_group, &groups) == 0 &&
+	case IPOIB_KIND_IGMP_MLD:
+		TEST_ASSERT(ipoib_igmp_mld_parse(pkt, l3.len, count_group, &groups) == 0 &&
 				    groups > 0,
 			    "report");
 		return TEST_SUCCESS;
@@ -170,7 +170,7 @@ test_captured_frames_survive_the_round_trip(void)
 	}
 	globfree(&paths);
 	printf("frames: data=%u neigh=%u dhcp=%u report=%u\n", kinds[IPOIB_KIND_DATA],
-	       kinds[IPOIB_KIND_NEIGH], kinds[IPOIB_KIND_DHCP], kinds[IPOIB_KIND_REPORT]);
+	       kinds[IPOIB_KIND_NEIGH], kinds[IPOIB_KIND_DHCP], kinds[IPOIB_KIND_IGMP_MLD]);
 	return ret;
 }
 

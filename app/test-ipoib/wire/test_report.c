@@ -60,7 +60,8 @@ test_every_version_is_read(void)
 		struct packet pkt = report(reports[i].proto, reports[i].hex);
 		char heard[HEARD_LEN] = "";
 
-		TEST_ASSERT_SUCCESS(ipoib_report_parse(pkt.bytes, pkt.len, hear, heard), "%zu", i);
+		TEST_ASSERT_SUCCESS(ipoib_igmp_mld_parse(pkt.bytes, pkt.len, hear, heard), "%zu",
+				    i);
 		TEST_ASSERT(strcmp(heard, reports[i].heard) == 0, "case %zu: %s", i, heard);
 	}
 	return TEST_SUCCESS;
@@ -75,11 +76,11 @@ test_a_damaged_report_changes_nothing(void)
 		struct packet pkt = report(reports[i].proto, reports[i].hex);
 
 		pkt.bytes[pkt.len - 1] ^= 1;
-		TEST_ASSERT_EQUAL(ipoib_report_parse(pkt.bytes, pkt.len, hear, heard), -EINVAL,
+		TEST_ASSERT_EQUAL(ipoib_igmp_mld_parse(pkt.bytes, pkt.len, hear, heard), -EINVAL,
 				  "case %zu, bad checksum", i);
 		while (pkt.len-- > pkt.l4) {
 			packet_seal(&pkt);
-			TEST_ASSERT_EQUAL(ipoib_report_parse(pkt.bytes, pkt.len, hear, heard),
+			TEST_ASSERT_EQUAL(ipoib_igmp_mld_parse(pkt.bytes, pkt.len, hear, heard),
 					  -EINVAL, "case %zu, cut to %u bytes", i, pkt.len);
 		}
 	}

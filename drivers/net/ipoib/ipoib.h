@@ -42,7 +42,7 @@ struct ipoib_priv {
 	uint64_t *counters; /* shared->counters.port */
 	struct ipoib_args args;
 	struct ipoib_hca hca;
-	struct ipoib_port port;
+	struct ipoib_ib_port port;
 	struct ipoib_sa *sa;
 	struct ipoib_tables tables;
 
@@ -50,18 +50,18 @@ struct ipoib_priv {
 	bool promiscuous;
 	uint64_t mac;
 	uint16_t mtu;
-	struct ipoib_view view; /* As last published. */
+	struct ipoib_conf conf; /* As last published. */
 	struct ipoib_rss_conf rss;
 	uint16_t nb_rxqs;
 	uint16_t nb_txqs;
 	struct ipoib_rxq *rxqs[IPOIB_MAX_QUEUES];
 	struct ipoib_txq *txqs[IPOIB_MAX_QUEUES];
 
-	struct ipoib_channels channels;
+	struct ipoib_ud_qps ud_qps;
 	struct ipoib_link link;
 	struct ipoib_mcast mcast;
 	struct ipoib_resolver resolver;
-	struct ipoib_local local;
+	struct ipoib_neigh neigh;
 	struct ipoib_service service;
 	struct ipoib_takeover takeover;
 	struct ipoib_conns *conns; /* NULL in datagram mode. */

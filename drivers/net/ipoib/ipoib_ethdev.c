@@ -101,8 +101,7 @@ check_queues_for_mtu(const struct ipoib_priv *priv, uint16_t mtu)
 
 		if (segs < 0)
 			return segs;
-		if (segs >
-		    (priv->args.connected ? rxq->srq.segs : priv->channels.all[i]->rq.segs)) {
+		if (segs > (priv->args.connected ? rxq->srq.segs : priv->ud_qps.all[i]->rq.segs)) {
 			IPOIB_PORT_LOG(priv, ERR,
 				       "an MTU of %u needs other rings: stop the port first", mtu);
 			return -EBUSY;
@@ -154,7 +153,7 @@ set_promiscuous(struct rte_eth_dev *dev, bool on)
 	ipoib_lock();
 	priv->promiscuous = on;
 	if (!on)
-		ipoib_hosts_forget_bridged(&priv->tables.hosts);
+		ipoib_local_ips_forget_bridged(&priv->tables.local_ips);
 	ipoib_link_publish(priv);
 	ipoib_unlock();
 	return 0;

@@ -35,8 +35,8 @@ open_queue(const struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 		return -errno;
 	rxq->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	ret = rxq->wake_fd >= 0 ? add_fd(rxq, rxq->wake_fd, NULL) : -errno;
-	for (unsigned int i = 0; ret == 0 && i < priv->channels.count; i++) {
-		struct ipoib_channel *channel = priv->channels.all[i];
+	for (unsigned int i = 0; ret == 0 && i < priv->ud_qps.count; i++) {
+		struct ipoib_ud_qp *channel = priv->ud_qps.all[i];
 
 		if (channel->rx == rxq->rx)
 			ret = add_fd(rxq, channel->events->fd, channel->events);
@@ -94,8 +94,8 @@ ipoib_intr_stop(struct ipoib_priv *priv)
 		priv->rxqs[i]->sleeping = false;
 	}
 	/* An event that names a CQ must not outlive it. */
-	for (unsigned int i = 0; i < priv->channels.count; i++)
-		ipoib_cq_take_events(priv->channels.all[i]->events);
+	for (unsigned int i = 0; i < priv->ud_qps.count; i++)
+		ipoib_cq_take_events(priv->ud_qps.all[i]->events);
 }
 
 /* Returns whether the adapter had raised any, which disarms its CQ. */

@@ -86,7 +86,7 @@ add_channels(struct ipoib_priv *priv)
 {
 	unsigned int needed = RTE_MAX(RTE_MAX(priv->nb_rxqs, priv->nb_txqs), 1);
 
-	for (unsigned int i = priv->channels.count; i < needed; i++) {
+	for (unsigned int i = priv->ud_qps.count; i < needed; i++) {
 		const struct ipoib_txq *txq = i < priv->nb_txqs ? priv->txqs[i] : NULL;
 		const struct ipoib_rxq *rxq = rxq_of(priv, i);
 		int socket = txq != NULL ? txq->socket : SOCKET_ID_ANY;
@@ -96,8 +96,8 @@ add_channels(struct ipoib_priv *priv)
 			return sges;
 		if (i < priv->nb_rxqs)
 			socket = priv->rxqs[i]->socket;
-		ret = ipoib_channel_add(priv, RTE_MAX(txq != NULL ? txq->nb_desc : 0, MIN_TX_RING),
-					RTE_MAX(sges, 2), socket);
+		ret = ipoib_ud_qp_add(priv, RTE_MAX(txq != NULL ? txq->nb_desc : 0, MIN_TX_RING),
+				      RTE_MAX(sges, 2), socket);
 		if (ret != 0)
 			return ret;
 	}
@@ -172,7 +172,7 @@ start_srq(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 	conf.segs = segs;
 	conf.depth =
 		RTE_MAX(rte_align32prevpow2(rxq->nb_desc / conf.segs), (uint32_t)MIN_SRQ_DEPTH);
-	ret = ipoib_srq_create(&rxq->srq, &priv->hca, &conf, priv->channels.all[rxq->index]->events,
+	ret = ipoib_srq_create(&rxq->srq, &priv->hca, &conf, priv->ud_qps.all[rxq->index]->events,
 			       rxq->index);
 	if (ret == -ENOBUFS)
 		IPOIB_PORT_LOG(
@@ -183,7 +183,7 @@ start_srq(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 	else if (ret != 0)
 		IPOIB_PORT_LOG(priv, ERR,
 			       "cannot create the shared receive queue of Rx queue %u: %s",
-			       rxq->index, ipoib_pin_error(-ret));
+			       rxq->index, ipoib_memlock_error(-ret));
 	else
 		rxq->rx->hot[rxq->rx->nb_hot++] = &rxq->srq;
 	return ret;
@@ -238,9 +238,9 @@ start_rxq(void *arg)
 }
 
 static int
-start_ring(struct ipoib_priv *priv, struct ipoib_channel *channel, struct ipoib_rxq *rxq, bool hot)
+start_ring(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, struct ipoib_rxq *rxq, bool hot)
 {
-	const struct ibv_mr *spill = priv->channels.spill;
+	const struct ibv_mr *spill = priv->ud_qps.spill;
 	struct ipoib_receiver *rx = rxq->rx;
 	struct ipoib_rq_conf conf = {
 		.buffers = rxq->buffers,
@@ -276,7 +276,7 @@ start_ring(struct ipoib_priv *priv, struct ipoib_channel *channel, struct ipoib_
 }
 
 static int
-start_txq(struct ipoib_priv *priv, struct ipoib_channel *channel, struct ipoib_txq *txq)
+start_txq(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, struct ipoib_txq *txq)
 {
 	int ret = ipoib_regions_get_pool(&priv->tables.regions, txq->bounce, &txq->bounce_regions);
 
@@ -297,9 +297,9 @@ start_channel(void *arg)
 {
 	struct ipoib_priv *priv = ((struct start *)arg)->priv;
 	unsigned int index = ((struct start *)arg)->index;
-	struct ipoib_channel *channel = priv->channels.all[index];
+	struct ipoib_ud_qp *channel = priv->ud_qps.all[index];
 	struct ipoib_rxq *rxq = rxq_of(priv, index);
-	int ret = ipoib_channel_activate(priv, channel);
+	int ret = ipoib_ud_qp_activate(priv, channel);
 
 	if (ret == 0 && rxq != NULL)
 		ret = start_ring(priv, channel, rxq, index < priv->nb_rxqs && rxq->rx == &rxq->own);
@@ -348,8 +348,8 @@ static void
 stop_queues(struct ipoib_priv *priv)
 {
 	ipoib_intr_stop(priv);
-	for (unsigned int i = 0; i < priv->channels.count; i++)
-		ipoib_channel_deactivate(priv->channels.all[i]);
+	for (unsigned int i = 0; i < priv->ud_qps.count; i++)
+		ipoib_ud_qp_deactivate(priv->ud_qps.all[i]);
 	LIST_INIT(&priv->tables.grace.gates);
 	for (unsigned int i = 0; i < priv->nb_txqs; i++)
 		stop_txq(priv, priv->txqs[i]);
@@ -369,7 +369,7 @@ start_queues(struct ipoib_priv *priv)
 		ret = add_channels(priv);
 	for (unsigned int i = 0; ret == 0 && i < priv->nb_rxqs; i++)
 		ret = ipoib_on_socket(priv->rxqs[i]->socket, start_rxq, &(struct start){priv, i});
-	for (unsigned int i = 0; ret == 0 && i < priv->channels.count; i++) {
+	for (unsigned int i = 0; ret == 0 && i < priv->ud_qps.count; i++) {
 		const struct ipoib_rxq *rxq = rxq_of(priv, i);
 
 		ret = ipoib_on_socket(rxq != NULL ? rxq->socket : SOCKET_ID_ANY, start_channel,
@@ -454,7 +454,7 @@ ipoib_dev_start(struct rte_eth_dev *dev)
 		dev->tx_pkt_burst = ipoib_tx_burst;
 		report_queues(priv);
 		ipoib_mcast_sync(priv);
-		ipoib_loop_wait(link_decided, priv, LINK_WAIT_MS);
+		ipoib_evloop_wait(link_decided, priv, LINK_WAIT_MS);
 	} else {
 		stop(priv);
 	}
@@ -480,7 +480,7 @@ drain_sends(struct ipoib_priv *priv)
 			busy |= ipoib_sq_busy(txq->sq) || !TAILQ_EMPTY(&txq->busy);
 			ipoib_gate_leave(&txq->gate);
 		}
-	} while (busy && priv->view.up && ipoib_now() < deadline);
+	} while (busy && priv->conf.up && ipoib_now() < deadline);
 }
 
 int

@@ -138,7 +138,7 @@ list_groups(const struct ipoib_priv *priv, struct page *page)
 	} reasons[] = {
 		{IPOIB_FOR_LINK, "link"},
 		{IPOIB_FOR_MAC_LIST, "mac_list"},
-		{IPOIB_FOR_REPORT, "snooped"},
+		{IPOIB_FOR_IGMP_MLD, "snooped"},
 		{IPOIB_FOR_API, "api"},
 		{IPOIB_FOR_ALLMULTI, "allmulticast"},
 	};
@@ -194,13 +194,13 @@ list_hosts(const struct ipoib_priv *priv, struct page *page)
 		[IPOIB_CLAIM_HELD] = "held",
 		[IPOIB_CLAIM_DUPLICATE] = "duplicate",
 	};
-	const struct ipoib_host *host;
+	const struct ipoib_local_ip *host;
 	char text[IPOIB_ADDR_STRLEN];
 
-	for (int origin = IPOIB_HOST_CONFIGURED; origin >= 0; origin--) {
-		const char *learnt = origin == IPOIB_HOST_SEEN ? "seen" : "announced";
+	for (int origin = IPOIB_LOCAL_IP_CONFIGURED; origin >= 0; origin--) {
+		const char *learnt = origin == IPOIB_LOCAL_IP_SEEN ? "seen" : "announced";
 
-		TAILQ_FOREACH(host, &priv->tables.hosts.lists[origin], link) {
+		TAILQ_FOREACH(host, &priv->tables.local_ips.lists[origin], link) {
 			struct rte_tel_data *row = add_row(page);
 
 			if (row == NULL)
@@ -209,7 +209,7 @@ list_hosts(const struct ipoib_priv *priv, struct page *page)
 			add_mac(row, host->mac != 0 ? host->mac : priv->mac);
 			rte_tel_data_add_dict_string(
 				row, "state",
-				origin == IPOIB_HOST_CONFIGURED ? claims[host->claim] : learnt);
+				origin == IPOIB_LOCAL_IP_CONFIGURED ? claims[host->claim] : learnt);
 		}
 	}
 }
@@ -218,7 +218,7 @@ static void
 describe_port(const struct ipoib_priv *priv, struct rte_tel_data *d)
 {
 	add_mac(d, priv->mac);
-	add_address(d, &priv->view.addr);
+	add_address(d, &priv->conf.addr);
 	rte_tel_data_add_dict_string(d, "ibdev", priv->port.ibdev);
 	rte_tel_data_add_dict_int(d, "port", priv->port.num);
 	rte_tel_data_add_dict_int(d, "lid", priv->port.lid);

@@ -60,7 +60,7 @@ ipoib_tx_queue_setup(struct rte_eth_dev *dev, uint16_t index, uint16_t nb_desc, 
 	txq->offload_flags = mbuf_flags_for(txq->offloads);
 	txq->tables = &priv->tables;
 	txq->counters = priv->shared->counters.tx[index].n;
-	txq->view.native = priv->args.native;
+	txq->conf.native = priv->args.native;
 	TAILQ_INIT(&txq->busy);
 	ipoib_mr_cache_clear(&txq->regions, 0);
 	dev->data->tx_queues[index] = txq;
@@ -136,7 +136,7 @@ static uint32_t
 count_kept(const struct ipoib_txq *txq)
 {
 	uint32_t kept = txq->sq->elts_head - txq->sq->elts_tail;
-	const struct ipoib_sender *sender;
+	const struct ipoib_rc_sq *sender;
 
 	TAILQ_FOREACH(sender, &txq->busy, busy_link)
 		kept += sender->sq.elts_head - sender->sq.elts_tail;

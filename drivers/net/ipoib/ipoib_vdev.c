@@ -90,7 +90,7 @@ ipoib_dev_reset(struct rte_eth_dev *dev)
 	if (IPOIB_LOAD(priv->shared->removed))
 		return -ENODEV;
 	ipoib_lock();
-	ipoib_channels_destroy(priv);
+	ipoib_ud_qps_destroy(priv);
 	priv->link.broken = false;
 	priv->service.failed_repairs = 0;
 	ipoib_mcast_rejoin(priv);

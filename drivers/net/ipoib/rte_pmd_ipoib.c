@@ -57,7 +57,7 @@ rte_pmd_ipoib_info_get(uint16_t port_id, struct rte_pmd_ipoib_info *info)
 		return ret;
 	broadcast = ipoib_mgid_broadcast(priv->link.id);
 	*info = (struct rte_pmd_ipoib_info){
-		.addr = priv->view.addr,
+		.addr = priv->conf.addr,
 		.broadcast = ipoib_addr_make(0, IPOIB_QPN_MULTICAST, &broadcast),
 		.lid = priv->port.lid,
 		.pkey = priv->port.pkey,
@@ -73,14 +73,14 @@ rte_pmd_ipoib_peer_addr_get(uint16_t port_id, const struct rte_ether_addr *mac,
 			    struct rte_pmd_ipoib_addr *addr)
 {
 	const struct ipoib_peer *peer;
-	const struct ipoib_pin *pin;
+	const struct ipoib_static_mac *pin;
 	struct ipoib_priv *priv;
 	int ret = mac != NULL && addr != NULL ? enter(port_id, &priv) : -EINVAL;
 
 	if (ret != 0)
 		return ret;
 	ipoib_service_catch_up(priv);
-	pin = ipoib_pin_by_mac(&priv->tables.hosts, ipoib_mac_word(mac));
+	pin = ipoib_static_mac_by_mac(&priv->tables.local_ips, ipoib_mac_word(mac));
 	peer = pin != NULL ? ipoib_peer_by_ip(&priv->tables.peers, &pin->ip)
 			   : ipoib_peer_by_mac(&priv->tables.peers, ipoib_mac_word(mac));
 	if (peer == NULL)

@@ -21,9 +21,9 @@ conns_of(struct ipoib_cm_user *user)
 static bool
 listens(struct ipoib_cm_user *user, uint32_t ud_qpn)
 {
-	const struct ipoib_view *view = &conns_of(user)->priv->view;
+	const struct ipoib_conf *conf = &conns_of(user)->priv->conf;
 
-	return ipoib_view_is_own(view, view->addr.gid, ud_qpn);
+	return ipoib_conf_is_own(conf, conf->addr.gid, ud_qpn);
 }
 
 static struct ipoib_peer *
@@ -63,7 +63,7 @@ accept_request(struct ipoib_cm_user *user, struct ipoib_cm_id *id, const struct 
 	}
 	conn->id = id;
 	*end = (struct ipoib_cm_end){.owner = conn, .qpn = conn->qp->qp_num};
-	ipoib_outlets_retry(conns, peer);
+	ipoib_conn_txs_retry(conns, peer);
 	return 0;
 }
 
@@ -79,7 +79,7 @@ has_received(void *owner)
 static int
 connected(void *owner, const struct ipoib_cm_link *link)
 {
-	return ipoib_outlet_connected(((struct ipoib_conn *)owner)->outlet, link);
+	return ipoib_conn_tx_connected(((struct ipoib_conn *)owner)->outlet, link);
 }
 
 static void
@@ -90,7 +90,7 @@ closed(void *owner, int why)
 	conn->id = NULL;
 	ipoib_count(conn->conns->priv->counters, IPOIB_CONNECTIONS_STALE, why == -ESTALE);
 	if (conn->outlet != NULL)
-		ipoib_outlet_closed(conn->outlet, why);
+		ipoib_conn_tx_closed(conn->outlet, why);
 	else
 		ipoib_conn_close(conn);
 }
@@ -184,7 +184,7 @@ ipoib_conns_drop_all(struct ipoib_priv *priv)
 
 	if (priv->conns == NULL)
 		return;
-	ipoib_outlets_remove_all(priv->conns);
+	ipoib_conn_txs_remove_all(priv->conns);
 	RTE_TAILQ_FOREACH_SAFE(conn, &priv->conns->open, link, next)
 		ipoib_conn_close(conn);
 }
@@ -210,7 +210,7 @@ void
 ipoib_conns_connect(struct ipoib_priv *priv, struct ipoib_peer *peer, uint16_t queue)
 {
 	if (priv->conns != NULL && priv->conns->listening)
-		ipoib_outlet_open(priv->conns, peer, queue);
+		ipoib_conn_tx_open(priv->conns, peer, queue);
 }
 
 void
@@ -221,7 +221,7 @@ ipoib_conns_drop_peer(struct ipoib_priv *priv, struct ipoib_peer *peer)
 
 	if (conns == NULL || peer->holds == 0)
 		return;
-	ipoib_outlets_remove_of(conns, peer);
+	ipoib_conn_txs_remove_of(conns, peer);
 	RTE_TAILQ_FOREACH_SAFE(conn, &conns->open, link, next) {
 		if (conn->peer == peer)
 			ipoib_conn_close(conn);
@@ -248,7 +248,7 @@ ipoib_conns_service(struct ipoib_priv *priv, struct ipoib_txq *txq)
 {
 	struct ipoib_conn *conn;
 
-	while ((conn = ipoib_outlet_find_failed(txq)) != NULL)
+	while ((conn = ipoib_conn_tx_find_failed(txq)) != NULL)
 		fail(priv, conn);
 }
 
@@ -259,7 +259,7 @@ find(struct ipoib_conn_list *list, const void *element)
 
 	TAILQ_FOREACH(conn, list, link) {
 		if (element == conn->qp ||
-		    (conn->outlet != NULL && element == ipoib_outlet_cq(conn->outlet)))
+		    (conn->outlet != NULL && element == ipoib_conn_tx_cq(conn->outlet)))
 			break;
 	}
 	return conn;

@@ -6,8 +6,8 @@
  * Connected mode (RFC 4755): the RC connections of a port. Control plane; no caller is inside a
  * gate.
  *
- * A connection carries packets one way. An outgoing one is a struct ipoib_sender in
- * peer->senders, changed inside its Tx queue's gate. An incoming one is a QP on an Rx queue's
+ * A connection carries packets one way. An outgoing one is a struct ipoib_rc_sq in
+ * peer->rc_sqs, changed inside its Tx queue's gate. An incoming one is a QP on an Rx queue's
  * shared ring, and a source of its peer under ipoib_connection_key(). A peer that has either is
  * held (peer->holds).
  */

@@ -98,7 +98,7 @@ ipoib_conn_create(struct ipoib_conns *conns, struct ipoib_peer *peer, struct ipo
 	ret = create_qp(conn, sq, depth);
 	if (ret != 0) {
 		IPOIB_PORT_LOG_LIMITED(conns->priv, ERR, "cannot create a QP for a connection: %s",
-				       ipoib_pin_error(-ret));
+				       ipoib_memlock_error(-ret));
 		free(conn);
 		return NULL;
 	}
@@ -223,7 +223,7 @@ void
 ipoib_conn_end(struct ipoib_conn *conn)
 {
 	if (is_outgoing(conn))
-		ipoib_outlet_remove(conn->outlet);
+		ipoib_conn_tx_remove(conn->outlet);
 	else
 		ipoib_conn_close(conn);
 }
@@ -240,7 +240,7 @@ ipoib_conn_look(struct ipoib_conn *conn)
 		conn->has_received = true;
 	}
 	if (received ||
-	    (is_outgoing(conn) && conn->established && ipoib_outlet_take_used(conn->outlet)))
+	    (is_outgoing(conn) && conn->established && ipoib_conn_tx_take_used(conn->outlet)))
 		conn->active_at = ipoib_now();
 }
 

@@ -10,7 +10,7 @@
 #include "ipoib.h"
 #include "mad/cm_agent.h"
 
-struct ipoib_outlet;
+struct ipoib_conn_tx;
 
 /*
  * An RC QP. Outgoing ones are on a shared ring too: so their failure raises an event, and a peer
@@ -22,9 +22,9 @@ struct ipoib_outlet;
 struct ipoib_conn {
 	TAILQ_ENTRY(ipoib_conn) link;
 	struct ipoib_conns *conns;
-	struct ipoib_peer *peer;     /* NULL if it went before the QP. */
-	struct ipoib_outlet *outlet; /* Of an open outgoing one. */
-	struct ipoib_cm_id *id;	     /* NULL once the CM is done with it. */
+	struct ipoib_peer *peer;      /* NULL if it went before the QP. */
+	struct ipoib_conn_tx *outlet; /* Of an open outgoing one. */
+	struct ipoib_cm_id *id;	      /* NULL once the CM is done with it. */
 	struct ipoib_rxq *rxq;
 	struct ibv_qp *qp;
 	struct ipoib_cq send_cq; /* Left by its outlet. */
@@ -46,7 +46,7 @@ struct ipoib_conns {
 	unsigned int nb_qps; /* On both lists; at most max_connections=. */
 	struct ipoib_conn_list open;
 	struct ipoib_conn_list closed;
-	LIST_HEAD(, ipoib_outlet) outlets;
+	LIST_HEAD(, ipoib_conn_tx) outlets;
 	struct ipoib_timer sweep;
 	unsigned int load[IPOIB_MAX_QUEUES]; /* Open incoming connections of each Rx queue. */
 };
@@ -77,19 +77,19 @@ int ipoib_conn_make_room(struct ipoib_conns *conns, unsigned int min_idle);
 
 /* ctrl/conn_tx.c */
 
-void ipoib_outlet_open(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t queue);
+void ipoib_conn_tx_open(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t queue);
 /* With its connection. The next packet for the peer makes a new one. */
-void ipoib_outlet_remove(struct ipoib_outlet *outlet);
-void ipoib_outlets_remove_of(struct ipoib_conns *conns, struct ipoib_peer *peer);
-void ipoib_outlets_remove_all(struct ipoib_conns *conns);
+void ipoib_conn_tx_remove(struct ipoib_conn_tx *outlet);
+void ipoib_conn_txs_remove_of(struct ipoib_conns *conns, struct ipoib_peer *peer);
+void ipoib_conn_txs_remove_all(struct ipoib_conns *conns);
 /* The peer has shown that it is there, so connecting is worth a try now. */
-void ipoib_outlets_retry(struct ipoib_conns *conns, struct ipoib_peer *peer);
+void ipoib_conn_txs_retry(struct ipoib_conns *conns, struct ipoib_peer *peer);
 /* Returns the connection of a sender that has failed, or NULL. */
-struct ipoib_conn *ipoib_outlet_find_failed(struct ipoib_txq *txq);
-struct ibv_cq *ipoib_outlet_cq(const struct ipoib_outlet *outlet);
-bool ipoib_outlet_take_used(struct ipoib_outlet *outlet);
+struct ipoib_conn *ipoib_conn_tx_find_failed(struct ipoib_txq *txq);
+struct ibv_cq *ipoib_conn_tx_cq(const struct ipoib_conn_tx *outlet);
+bool ipoib_conn_tx_take_used(struct ipoib_conn_tx *outlet);
 /* The CM's callbacks. */
-int ipoib_outlet_connected(struct ipoib_outlet *outlet, const struct ipoib_cm_link *link);
-void ipoib_outlet_closed(struct ipoib_outlet *outlet, int why);
+int ipoib_conn_tx_connected(struct ipoib_conn_tx *outlet, const struct ipoib_cm_link *link);
+void ipoib_conn_tx_closed(struct ipoib_conn_tx *outlet, int why);
 
 #endif /* IPOIB_CTRL_CONN_TABLE_H */

@@ -25,9 +25,9 @@ static_assert(PATIENCE_MS < IPOIB_HOLD_MS, "held packets must outlast the wait")
 #define DEPTH_DIRECT 64
 #define DEPTH_VERBS 32
 
-struct ipoib_outlet {
-	struct ipoib_sender sender;
-	LIST_ENTRY(ipoib_outlet) link;
+struct ipoib_conn_tx {
+	struct ipoib_rc_sq sender;
+	LIST_ENTRY(ipoib_conn_tx) link;
 	struct ipoib_conns *conns;
 	struct ipoib_peer *peer;
 	struct ipoib_txq *txq;
@@ -37,16 +37,16 @@ struct ipoib_outlet {
 	unsigned int backoff_ms;
 };
 
-static struct ipoib_outlet *
+static struct ipoib_conn_tx *
 outlet_of(const struct ipoib_peer *peer, unsigned int queue)
 {
-	if (peer->senders == NULL || peer->senders[queue] == NULL)
+	if (peer->rc_sqs == NULL || peer->rc_sqs[queue] == NULL)
 		return NULL;
-	return container_of(peer->senders[queue], struct ipoib_outlet, sender);
+	return container_of(peer->rc_sqs[queue], struct ipoib_conn_tx, sender);
 }
 
 static void
-publish(struct ipoib_outlet *outlet, enum ipoib_sender_state state)
+publish(struct ipoib_conn_tx *outlet, enum ipoib_rc_sq_state state)
 {
 	ipoib_timer_stop(&outlet->patience);
 	if (outlet->sender.state == state)
@@ -60,14 +60,14 @@ publish(struct ipoib_outlet *outlet, enum ipoib_sender_state state)
 static void
 lose_patience(void *outlet)
 {
-	publish(outlet, IPOIB_SENDER_REFUSED);
+	publish(outlet, IPOIB_RC_SQ_REFUSED);
 }
 
 static void
-fall_back(struct ipoib_outlet *outlet, enum ipoib_port_counter reason)
+fall_back(struct ipoib_conn_tx *outlet, enum ipoib_port_counter reason)
 {
 	ipoib_count(outlet->conns->priv->counters, reason, 1);
-	publish(outlet, IPOIB_SENDER_REFUSED);
+	publish(outlet, IPOIB_RC_SQ_REFUSED);
 	outlet->backoff_ms = RTE_MIN(RTE_MAX(2 * outlet->backoff_ms, (unsigned int)RETRY_MIN_MS),
 				     (unsigned int)RETRY_MAX_MS);
 	ipoib_timer_set(&outlet->retry, ipoib_jitter(outlet->backoff_ms));
@@ -75,7 +75,7 @@ fall_back(struct ipoib_outlet *outlet, enum ipoib_port_counter reason)
 
 /* The datapath must have stopped using the ring. */
 static void
-drop_conn(struct ipoib_outlet *outlet)
+drop_conn(struct ipoib_conn_tx *outlet)
 {
 	struct ipoib_sq *sq = &outlet->sender.sq;
 	struct ipoib_txq *txq = outlet->txq;
@@ -105,11 +105,11 @@ depth_of(const struct ipoib_priv *priv)
 }
 
 static bool
-request(struct ipoib_outlet *outlet)
+request(struct ipoib_conn_tx *outlet)
 {
 	struct ipoib_conns *conns = outlet->conns;
 	struct ipoib_peer *peer = outlet->peer;
-	struct rte_pmd_ipoib_addr own = ipoib_view_addr_for(&conns->priv->view, peer);
+	struct rte_pmd_ipoib_addr own = ipoib_conf_addr_for(&conns->priv->conf, peer);
 	struct ipoib_cm_request request = {
 		.path = peer->path,
 		.remote_ud_qpn = ipoib_addr_qpn(&peer->addr),
@@ -131,7 +131,7 @@ request(struct ipoib_outlet *outlet)
 }
 
 static void
-try_connect(struct ipoib_outlet *outlet)
+try_connect(struct ipoib_conn_tx *outlet)
 {
 	int ret = ipoib_conn_make_room(outlet->conns, EVICT_IDLE_MS);
 
@@ -147,23 +147,23 @@ try_connect(struct ipoib_outlet *outlet)
 static void
 retry(void *arg)
 {
-	struct ipoib_outlet *outlet = arg;
+	struct ipoib_conn_tx *outlet = arg;
 
 	if (ipoib_dest_usable(&outlet->peer->dest) &&
-	    (outlet->sender.state == IPOIB_SENDER_CONNECTING || ipoib_outlet_take_used(outlet)))
+	    (outlet->sender.state == IPOIB_RC_SQ_CONNECTING || ipoib_conn_tx_take_used(outlet)))
 		try_connect(outlet);
 	else
-		ipoib_outlet_remove(outlet);
+		ipoib_conn_tx_remove(outlet);
 }
 
-static struct ipoib_outlet *
+static struct ipoib_conn_tx *
 outlet_new(struct ipoib_conns *conns, struct ipoib_peer *peer, struct ipoib_txq *txq)
 {
-	struct ipoib_outlet *outlet = calloc(1, sizeof(*outlet));
+	struct ipoib_conn_tx *outlet = calloc(1, sizeof(*outlet));
 
-	if (outlet != NULL && peer->senders == NULL)
-		IPOIB_RELEASE(peer->senders, calloc(conns->priv->nb_txqs, sizeof(*peer->senders)));
-	if (outlet == NULL || peer->senders == NULL) {
+	if (outlet != NULL && peer->rc_sqs == NULL)
+		IPOIB_RELEASE(peer->rc_sqs, calloc(conns->priv->nb_txqs, sizeof(*peer->rc_sqs)));
+	if (outlet == NULL || peer->rc_sqs == NULL) {
 		free(outlet);
 		return NULL;
 	}
@@ -175,15 +175,15 @@ outlet_new(struct ipoib_conns *conns, struct ipoib_peer *peer, struct ipoib_txq 
 	peer->holds++;
 	LIST_INSERT_HEAD(&conns->outlets, outlet, link);
 	ipoib_gate_enter(&txq->gate);
-	peer->senders[txq->index] = &outlet->sender;
+	peer->rc_sqs[txq->index] = &outlet->sender;
 	ipoib_gate_leave(&txq->gate);
 	return outlet;
 }
 
 void
-ipoib_outlet_open(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t queue)
+ipoib_conn_tx_open(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t queue)
 {
-	struct ipoib_outlet *outlet;
+	struct ipoib_conn_tx *outlet;
 
 	if (outlet_of(peer, queue) != NULL)
 		return;
@@ -197,25 +197,25 @@ ipoib_outlet_open(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t q
 static void
 release_peer(struct ipoib_priv *priv, struct ipoib_peer *peer)
 {
-	struct ipoib_sender **senders = peer->senders;
+	struct ipoib_rc_sq **senders = peer->rc_sqs;
 
 	peer->holds--;
 	for (unsigned int queue = 0; queue < priv->nb_txqs; queue++) {
 		if (senders[queue] != NULL)
 			return;
 	}
-	IPOIB_RELEASE(peer->senders, NULL);
+	IPOIB_RELEASE(peer->rc_sqs, NULL);
 	ipoib_grace_free(&priv->tables.grace, senders);
 }
 
 void
-ipoib_outlet_remove(struct ipoib_outlet *outlet)
+ipoib_conn_tx_remove(struct ipoib_conn_tx *outlet)
 {
 	struct ipoib_priv *priv = outlet->conns->priv;
 	struct ipoib_txq *txq = outlet->txq;
 
 	ipoib_gate_enter(&txq->gate);
-	outlet->peer->senders[txq->index] = NULL;
+	outlet->peer->rc_sqs[txq->index] = NULL;
 	ipoib_txq_unlist(txq, &outlet->sender);
 	ipoib_gate_leave(&txq->gate);
 	drop_conn(outlet);
@@ -228,21 +228,21 @@ ipoib_outlet_remove(struct ipoib_outlet *outlet)
 }
 
 void
-ipoib_outlets_remove_of(struct ipoib_conns *conns, struct ipoib_peer *peer)
+ipoib_conn_txs_remove_of(struct ipoib_conns *conns, struct ipoib_peer *peer)
 {
 	for (unsigned int queue = 0; queue < conns->priv->nb_txqs; queue++) {
-		struct ipoib_outlet *outlet = outlet_of(peer, queue);
+		struct ipoib_conn_tx *outlet = outlet_of(peer, queue);
 
 		if (outlet != NULL)
-			ipoib_outlet_remove(outlet);
+			ipoib_conn_tx_remove(outlet);
 	}
 }
 
 void
-ipoib_outlets_retry(struct ipoib_conns *conns, struct ipoib_peer *peer)
+ipoib_conn_txs_retry(struct ipoib_conns *conns, struct ipoib_peer *peer)
 {
 	for (unsigned int queue = 0; queue < conns->priv->nb_txqs; queue++) {
-		struct ipoib_outlet *outlet = outlet_of(peer, queue);
+		struct ipoib_conn_tx *outlet = outlet_of(peer, queue);
 
 		if (outlet != NULL && outlet->conn == NULL)
 			ipoib_timer_within(&outlet->retry, 0);
@@ -250,29 +250,29 @@ ipoib_outlets_retry(struct ipoib_conns *conns, struct ipoib_peer *peer)
 }
 
 int
-ipoib_outlet_connected(struct ipoib_outlet *outlet, const struct ipoib_cm_link *link)
+ipoib_conn_tx_connected(struct ipoib_conn_tx *outlet, const struct ipoib_cm_link *link)
 {
 	int ret = ipoib_conn_establish(outlet->conn, link);
 
 	if (ret != 0)
 		return ret;
 	outlet->sender.mtu = link->remote_receive_size - IPOIB_HDR_LEN;
-	publish(outlet, IPOIB_SENDER_READY);
+	publish(outlet, IPOIB_RC_SQ_READY);
 	return 0;
 }
 
 void
-ipoib_outlet_closed(struct ipoib_outlet *outlet, int why)
+ipoib_conn_tx_closed(struct ipoib_conn_tx *outlet, int why)
 {
 	struct ipoib_priv *priv = outlet->conns->priv;
 	char gid[IPOIB_ADDR_STRLEN];
 
-	if (outlet->sender.state == IPOIB_SENDER_READY) {
-		ipoib_outlet_remove(outlet);
+	if (outlet->sender.state == IPOIB_RC_SQ_READY) {
+		ipoib_conn_tx_remove(outlet);
 		return;
 	}
 	drop_conn(outlet);
-	if (why == -ESTALE && outlet->sender.state == IPOIB_SENDER_CONNECTING) {
+	if (why == -ESTALE && outlet->sender.state == IPOIB_RC_SQ_CONNECTING) {
 		ipoib_timer_set(&outlet->retry, RETRY_SOON_MS);
 		return;
 	}
@@ -283,38 +283,38 @@ ipoib_outlet_closed(struct ipoib_outlet *outlet, int why)
 }
 
 struct ipoib_conn *
-ipoib_outlet_find_failed(struct ipoib_txq *txq)
+ipoib_conn_tx_find_failed(struct ipoib_txq *txq)
 {
-	struct ipoib_sender *sender;
+	struct ipoib_rc_sq *sender;
 
 	ipoib_gate_enter(&txq->gate);
 	TAILQ_FOREACH(sender, &txq->busy, busy_link) {
-		if (ipoib_sender_failed(sender))
+		if (ipoib_rc_sq_failed(sender))
 			break;
 	}
 	ipoib_gate_leave(&txq->gate);
-	return sender != NULL ? container_of(sender, struct ipoib_outlet, sender)->conn : NULL;
+	return sender != NULL ? container_of(sender, struct ipoib_conn_tx, sender)->conn : NULL;
 }
 
 struct ibv_cq *
-ipoib_outlet_cq(const struct ipoib_outlet *outlet)
+ipoib_conn_tx_cq(const struct ipoib_conn_tx *outlet)
 {
 	return outlet->sender.sq.cq.verbs;
 }
 
 bool
-ipoib_outlet_take_used(struct ipoib_outlet *outlet)
+ipoib_conn_tx_take_used(struct ipoib_conn_tx *outlet)
 {
 	return __atomic_exchange_n(&outlet->sender.used, false, __ATOMIC_RELAXED);
 }
 
 void
-ipoib_outlets_remove_all(struct ipoib_conns *conns)
+ipoib_conn_txs_remove_all(struct ipoib_conns *conns)
 {
-	struct ipoib_outlet *next;
+	struct ipoib_conn_tx *next;
 
-	for (struct ipoib_outlet *outlet = LIST_FIRST(&conns->outlets); outlet; outlet = next) {
+	for (struct ipoib_conn_tx *outlet = LIST_FIRST(&conns->outlets); outlet; outlet = next) {
 		next = LIST_NEXT(outlet, link);
-		ipoib_outlet_remove(outlet);
+		ipoib_conn_tx_remove(outlet);
 	}
 }

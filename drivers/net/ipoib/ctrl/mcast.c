@@ -65,7 +65,7 @@ detach(struct ipoib_priv *priv, struct ipoib_group *group)
 
 	if (group->attached == 0)
 		return;
-	qp = priv->channels.all[0]->qp;
+	qp = priv->ud_qps.all[0]->qp;
 	/* A QP that stays attached could never be destroyed. */
 	if (ibv_detach_mcast(qp, &group->mgid, group->attached) != 0)
 		ibv_detach_mcast(qp, &group->mgid, group->attached);
@@ -79,7 +79,7 @@ attach(struct ipoib_priv *priv, struct ipoib_group *group)
 	int ret;
 
 	detach(priv, group);
-	ret = ibv_attach_mcast(priv->channels.all[0]->qp, &group->mgid, group->path.dlid);
+	ret = ibv_attach_mcast(priv->ud_qps.all[0]->qp, &group->mgid, group->path.dlid);
 	if (ret != 0) {
 		ipoib_count(priv->counters, IPOIB_JOIN_FAILURES, 1);
 		IPOIB_PORT_LOG_LIMITED(
@@ -230,7 +230,7 @@ work(void *arg)
 		ipoib_link_set_broadcast(priv, &group->path);
 	else
 		ipoib_link_set_broadcast(priv, NULL);
-	ipoib_local_groups_changed(priv);
+	ipoib_neigh_groups_changed(priv);
 }
 
 static void
@@ -404,7 +404,7 @@ ipoib_mcast_report(struct ipoib_priv *priv, const struct ipoib_ip *ip, uint64_t 
 	unsigned int i = 0;
 
 	if (join)
-		ipoib_mcast_add(priv, ip, IPOIB_FOR_REPORT);
+		ipoib_mcast_add(priv, ip, IPOIB_FOR_IGMP_MLD);
 	group = find_ip(priv, ip);
 	if (group == NULL || group->nb_reporters > IPOIB_GROUP_REPORTERS)
 		return;
@@ -416,7 +416,7 @@ ipoib_mcast_report(struct ipoib_priv *priv, const struct ipoib_ip *ip, uint64_t 
 	} else if (!join && i < group->nb_reporters) {
 		group->reporters[i] = group->reporters[--group->nb_reporters];
 		if (group->nb_reporters == 0)
-			ipoib_mcast_remove(priv, ip, IPOIB_FOR_REPORT);
+			ipoib_mcast_remove(priv, ip, IPOIB_FOR_IGMP_MLD);
 	}
 }
 
@@ -476,7 +476,7 @@ list_groups(struct ipoib_priv *priv)
 {
 	struct ipoib_mcast *mcast = &priv->mcast;
 
-	if (mcast->allmulti && !mcast->listing && priv->view.up)
+	if (mcast->allmulti && !mcast->listing && priv->conf.up)
 		mcast->listing = ipoib_sa_list(priv->sa) == 0;
 }
 
@@ -636,7 +636,7 @@ ipoib_mcast_leave_all(struct ipoib_priv *priv)
 		group->sending = false;
 	}
 	work(priv);
-	ipoib_loop_wait(all_left, priv, LEAVE_WAIT_MS);
+	ipoib_evloop_wait(all_left, priv, LEAVE_WAIT_MS);
 }
 
 void

@@ -48,7 +48,7 @@ send_message(struct ipoib_priv *priv, const struct ipoib_peer *to, const struct 
 	uint32_t len;
 
 	msg.has_sender = v4 || !ipoib_ip_is_unspecified(&msg.sender_ip);
-	msg.sender.addr = ipoib_view_addr_for(&priv->view, to);
+	msg.sender.addr = ipoib_conf_addr_for(&priv->conf, to);
 	msg.has_target = v4 && to != NULL && msg.op == IPOIB_NEIGH_ADVERTISE;
 	msg.target.addr = addr;
 	msg.override = true;
@@ -74,10 +74,10 @@ solicit(struct ipoib_priv *priv, const struct ipoib_peer *to, const struct ipoib
 static void
 steer_later(struct ipoib_priv *priv, const struct ipoib_ip *from)
 {
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 	unsigned int i = local->steer_next > 0;
 
-	if (priv->view.nb_spread == 0 || !ipoib_ip_is_unicast(from))
+	if (priv->conf.nb_spread == 0 || !ipoib_ip_is_unicast(from))
 		return;
 	while (i < local->nb_steers && !ipoib_ip_same(&local->steers[i], from))
 		i++;
@@ -93,7 +93,7 @@ steer_peer(struct ipoib_priv *priv, const struct ipoib_peer *peer, const struct 
 	const struct ipoib_neighbour *neighbour;
 
 	if (ipoib_addr_placeholder_lid(&peer->addr) != 0 ||
-	    priv->view.spread[peer->serial % priv->view.nb_spread] == priv->view.qpns[0])
+	    priv->conf.spread[peer->serial % priv->conf.nb_spread] == priv->conf.qpns[0])
 		return false;
 	LIST_FOREACH(neighbour, &peer->neighbours, link) {
 		if (ipoib_ip_is_v4(&neighbour->ip) == ipoib_ip_is_v4(from)) {
@@ -109,11 +109,11 @@ static void
 steer(void *arg)
 {
 	struct ipoib_priv *priv = arg;
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 	const struct ipoib_peer *peer;
 	unsigned int sent = 0;
 
-	if (priv->view.nb_spread == 0 || !priv->view.up) {
+	if (priv->conf.nb_spread == 0 || !priv->conf.up) {
 		local->nb_steers = 0;
 		local->steer_next = 0;
 		return;
@@ -137,7 +137,7 @@ steer(void *arg)
 /* An NA without the router flag would make peers drop their routes through a router. */
 static void
 advertise(struct ipoib_priv *priv, const struct ipoib_peer *to, const struct ipoib_ip *dst,
-	  const struct ipoib_host *host)
+	  const struct ipoib_local_ip *host)
 {
 	send_message(priv, to, dst,
 		     (struct ipoib_neigh_msg){.op = IPOIB_NEIGH_ADVERTISE,
@@ -147,7 +147,7 @@ advertise(struct ipoib_priv *priv, const struct ipoib_peer *to, const struct ipo
 }
 
 void
-ipoib_local_announce(struct ipoib_priv *priv, const struct ipoib_host *host)
+ipoib_neigh_announce(struct ipoib_priv *priv, const struct ipoib_local_ip *host)
 {
 	if (ipoib_ip_is_v4(&host->ip))
 		solicit(priv, NULL, &host->ip, &host->ip);
@@ -174,13 +174,13 @@ static void
 claim_step(void *arg)
 {
 	struct ipoib_priv *priv = arg;
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 	bool probing = false;
-	struct ipoib_host *host;
+	struct ipoib_local_ip *host;
 
 	if (local->probes > 0)
 		listen_for_rivals(priv);
-	TAILQ_FOREACH(host, &priv->tables.hosts.lists[IPOIB_HOST_CONFIGURED], link) {
+	TAILQ_FOREACH(host, &priv->tables.local_ips.lists[IPOIB_LOCAL_IP_CONFIGURED], link) {
 		struct ipoib_ip nobody = unspecified_like(&host->ip);
 
 		if (host->claim == IPOIB_CLAIM_PROBING && local->probes < PROBES) {
@@ -193,11 +193,11 @@ claim_step(void *arg)
 		ipoib_timer_set(&local->claim, PROBE_MS);
 		return;
 	}
-	TAILQ_FOREACH(host, &priv->tables.hosts.lists[IPOIB_HOST_CONFIGURED], link) {
+	TAILQ_FOREACH(host, &priv->tables.local_ips.lists[IPOIB_LOCAL_IP_CONFIGURED], link) {
 		if (host->claim == IPOIB_CLAIM_DUPLICATE)
 			continue;
 		host->claim = IPOIB_CLAIM_HELD;
-		ipoib_local_announce(priv, host);
+		ipoib_neigh_announce(priv, host);
 	}
 	local->ready = true;
 	ipoib_link_publish(priv);
@@ -206,30 +206,30 @@ claim_step(void *arg)
 }
 
 void
-ipoib_local_claim(struct ipoib_priv *priv)
+ipoib_neigh_claim(struct ipoib_priv *priv)
 {
-	priv->local.probes = 0;
-	if (priv->local.ready)
-		ipoib_timer_set(&priv->local.claim, 0);
+	priv->neigh.probes = 0;
+	if (priv->neigh.ready)
+		ipoib_timer_set(&priv->neigh.claim, 0);
 }
 
 bool
-ipoib_local_ready(const struct ipoib_priv *priv)
+ipoib_neigh_ready(const struct ipoib_priv *priv)
 {
-	return priv->local.ready;
+	return priv->neigh.ready;
 }
 
 void
-ipoib_local_groups_changed(struct ipoib_priv *priv)
+ipoib_neigh_groups_changed(struct ipoib_priv *priv)
 {
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 
-	if (priv->view.up && !local->ready && local->claim.due == 0 && ipoib_mcast_settled(priv))
+	if (priv->conf.up && !local->ready && local->claim.due == 0 && ipoib_mcast_settled(priv))
 		ipoib_timer_set(&local->claim, 0);
 }
 
 static void
-drop_answers(struct ipoib_local *local)
+drop_answers(struct ipoib_neigh *local)
 {
 	struct ipoib_answer *answer, *next;
 
@@ -241,22 +241,22 @@ drop_answers(struct ipoib_local *local)
 
 /* An address that was held stays so; one that was a duplicate gets another chance. */
 void
-ipoib_local_link_changed(struct ipoib_priv *priv)
+ipoib_neigh_link_changed(struct ipoib_priv *priv)
 {
-	struct ipoib_host *host;
+	struct ipoib_local_ip *host;
 
-	drop_answers(&priv->local);
-	ipoib_timer_stop(&priv->local.claim);
-	priv->local.ready = false;
-	priv->local.probes = 0;
-	TAILQ_FOREACH(host, &priv->tables.hosts.lists[IPOIB_HOST_CONFIGURED], link) {
+	drop_answers(&priv->neigh);
+	ipoib_timer_stop(&priv->neigh.claim);
+	priv->neigh.ready = false;
+	priv->neigh.probes = 0;
+	TAILQ_FOREACH(host, &priv->tables.local_ips.lists[IPOIB_LOCAL_IP_CONFIGURED], link) {
 		if (host->claim == IPOIB_CLAIM_DUPLICATE)
 			host->claim = IPOIB_CLAIM_PROBING;
 	}
 }
 
 static void
-note_conflict(struct ipoib_priv *priv, struct ipoib_host *host, const struct ipoib_peer *rival)
+note_conflict(struct ipoib_priv *priv, struct ipoib_local_ip *host, const struct ipoib_peer *rival)
 {
 	char ip[IPOIB_ADDR_STRLEN], gid[IPOIB_ADDR_STRLEN];
 
@@ -277,13 +277,13 @@ note_conflict(struct ipoib_priv *priv, struct ipoib_host *host, const struct ipo
 }
 
 static void
-end_lookup(struct ipoib_local *local, unsigned int i)
+end_lookup(struct ipoib_neigh *local, unsigned int i)
 {
 	local->lookups[i] = local->lookups[--local->nb_lookups];
 }
 
 static unsigned int
-find_lookup(const struct ipoib_local *local, const struct ipoib_ip *ip)
+find_lookup(const struct ipoib_neigh *local, const struct ipoib_ip *ip)
 {
 	unsigned int i = 0;
 
@@ -297,21 +297,22 @@ static void
 release_answer(struct ipoib_priv *priv, struct ipoib_answer *answer)
 {
 	const struct ipoib_peer *peer = ipoib_peer_by_addr(&priv->tables.peers, &answer->to);
-	const struct ipoib_host *host = ipoib_host_find(&priv->tables.hosts, &answer->target);
+	const struct ipoib_local_ip *host =
+		ipoib_local_ip_find(&priv->tables.local_ips, &answer->target);
 
-	if (peer != NULL && ipoib_host_is_configured(host) && host->claim == IPOIB_CLAIM_HELD)
+	if (peer != NULL && ipoib_local_ip_is_configured(host) && host->claim == IPOIB_CLAIM_HELD)
 		advertise(priv, peer, &answer->asker, host);
-	TAILQ_REMOVE(&priv->local.answers, answer, link);
-	priv->local.nb_answers--;
+	TAILQ_REMOVE(&priv->neigh.answers, answer, link);
+	priv->neigh.nb_answers--;
 	free(answer);
 }
 
 void
-ipoib_local_path_done(struct ipoib_priv *priv, const union ibv_gid *gid)
+ipoib_neigh_path_done(struct ipoib_priv *priv, const union ibv_gid *gid)
 {
 	struct ipoib_answer *answer, *next;
 
-	RTE_TAILQ_FOREACH_SAFE(answer, &priv->local.answers, link, next) {
+	RTE_TAILQ_FOREACH_SAFE(answer, &priv->neigh.answers, link, next) {
 		const struct ipoib_peer *peer;
 
 		if (memcmp(answer->to.gid, gid, sizeof(*gid)) != 0)
@@ -325,12 +326,12 @@ ipoib_local_path_done(struct ipoib_priv *priv, const union ibv_gid *gid)
 /* A whole cluster may ask at once, and a Tx queue has buffers to hold only a few answers. */
 static void
 answer_peer(struct ipoib_priv *priv, struct ipoib_peer *peer, const struct ipoib_ip *asker,
-	    const struct ipoib_host *host)
+	    const struct ipoib_local_ip *host)
 {
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 	struct ipoib_answer *answer = NULL;
 
-	if (priv->view.up && IPOIB_LOAD(peer->dest.reach) == IPOIB_REACH_UNKNOWN)
+	if (priv->conf.up && IPOIB_LOAD(peer->dest.reach) == IPOIB_REACH_UNKNOWN)
 		ipoib_resolve_want_path(priv, &peer->addr);
 	if (peer->query != IPOIB_QUERY_NONE && !ipoib_dest_usable(&peer->dest))
 		answer = malloc(sizeof(*answer));
@@ -345,27 +346,27 @@ answer_peer(struct ipoib_priv *priv, struct ipoib_peer *peer, const struct ipoib
 }
 
 void
-ipoib_local_heard(struct ipoib_priv *priv, struct ipoib_peer *peer,
+ipoib_neigh_heard(struct ipoib_priv *priv, struct ipoib_peer *peer,
 		  const struct ipoib_request *request)
 {
-	struct ipoib_hosts *hosts = &priv->tables.hosts;
-	struct ipoib_host *host = ipoib_host_find(hosts, &request->ip);
-	unsigned int lookup = find_lookup(&priv->local, &request->ip);
+	struct ipoib_local_ips *hosts = &priv->tables.local_ips;
+	struct ipoib_local_ip *host = ipoib_local_ip_find(hosts, &request->ip);
+	unsigned int lookup = find_lookup(&priv->neigh, &request->ip);
 	bool probe = ipoib_ip_is_unspecified(&request->ip);
 
-	if (lookup < priv->local.nb_lookups && ipoib_peer_by_ip(&priv->tables.peers, &request->ip))
-		end_lookup(&priv->local, lookup);
-	if (ipoib_host_is_configured(host)) {
+	if (lookup < priv->neigh.nb_lookups && ipoib_peer_by_ip(&priv->tables.peers, &request->ip))
+		end_lookup(&priv->neigh, lookup);
+	if (ipoib_local_ip_is_configured(host)) {
 		note_conflict(priv, host, peer);
 	} else if (host != NULL) {
 		/* It has moved from behind the port to the subnet. */
-		ipoib_host_remove(hosts, host);
-		if (priv->view.bridging && hosts->nb_bridged == 0)
+		ipoib_local_ip_remove(hosts, host);
+		if (priv->conf.bridging && hosts->nb_bridged == 0)
 			ipoib_link_publish(priv);
 	}
 
-	host = ipoib_host_find(hosts, &request->target);
-	if (!(request->flags & IPOIB_REQUEST_F_SOLICIT) || !ipoib_host_is_configured(host))
+	host = ipoib_local_ip_find(hosts, &request->target);
+	if (!(request->flags & IPOIB_REQUEST_F_SOLICIT) || !ipoib_local_ip_is_configured(host))
 		return;
 	/* Two nodes that probe for one address at once both give it up (RFC 5227, 2.1.1). */
 	if (probe && host->claim == IPOIB_CLAIM_PROBING)
@@ -379,16 +380,16 @@ ipoib_local_heard(struct ipoib_priv *priv, struct ipoib_peer *peer,
 }
 
 void
-ipoib_local_sent(struct ipoib_priv *priv, const struct ipoib_request *request)
+ipoib_neigh_sent(struct ipoib_priv *priv, const struct ipoib_request *request)
 {
-	struct ipoib_hosts *hosts = &priv->tables.hosts;
+	struct ipoib_local_ips *hosts = &priv->tables.local_ips;
 	bool neigh = request->flags & IPOIB_REQUEST_F_NEIGH;
 	/* A probe for a duplicate shows the address that its sender is about to take. */
 	const struct ipoib_ip *ip =
 		ipoib_ip_is_unspecified(&request->ip) && (request->flags & IPOIB_REQUEST_F_SOLICIT)
 			? &request->target
 			: &request->ip;
-	struct ipoib_host *host;
+	struct ipoib_local_ip *host;
 
 	if (!ipoib_ip_is_unicast(ip))
 		return;
@@ -400,15 +401,15 @@ ipoib_local_sent(struct ipoib_priv *priv, const struct ipoib_request *request)
 	if (ip != &request->ip || (request->mac != 0 && !priv->promiscuous))
 		return;
 	if (!(request->flags & IPOIB_REQUEST_F_WEAK)) {
-		ipoib_host_set(hosts, ip, request->mac,
-			       neigh ? IPOIB_HOST_ANNOUNCED : IPOIB_HOST_SEEN);
-		if (priv->view.bridging != (hosts->nb_bridged > 0))
+		ipoib_local_ip_set(hosts, ip, request->mac,
+				   neigh ? IPOIB_LOCAL_IP_ANNOUNCED : IPOIB_LOCAL_IP_SEEN);
+		if (priv->conf.bridging != (hosts->nb_bridged > 0))
 			ipoib_link_publish(priv);
 		if (request->flags & IPOIB_REQUEST_F_MULTICAST)
 			steer_later(priv, ip);
 	}
 	/* Every ND message but an NS tells (RFC 4861, appendix D). */
-	host = ipoib_host_find(hosts, ip);
+	host = ipoib_local_ip_find(hosts, ip);
 	if (host != NULL && neigh && !(request->flags & IPOIB_REQUEST_F_SOLICIT))
 		host->router = request->flags & IPOIB_REQUEST_F_ROUTER;
 }
@@ -427,9 +428,9 @@ common_prefix(const struct ipoib_ip *a, const struct ipoib_ip *b)
 static struct ipoib_ip
 source_for(const struct ipoib_priv *priv, const struct ipoib_ip *target)
 {
-	const struct ipoib_host *host, *best = NULL;
+	const struct ipoib_local_ip *host, *best = NULL;
 
-	TAILQ_FOREACH(host, &priv->tables.hosts.lists[IPOIB_HOST_CONFIGURED], link) {
+	TAILQ_FOREACH(host, &priv->tables.local_ips.lists[IPOIB_LOCAL_IP_CONFIGURED], link) {
 		if (host->claim == IPOIB_CLAIM_HELD &&
 		    ipoib_ip_is_v4(&host->ip) == ipoib_ip_is_v4(target) &&
 		    (best == NULL ||
@@ -448,7 +449,7 @@ static void
 try_lookups(void *arg)
 {
 	struct ipoib_priv *priv = arg;
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 	uint32_t now = ipoib_now();
 
 	for (unsigned int i = local->ready ? local->nb_lookups : 0; i-- > 0;) {
@@ -475,10 +476,10 @@ try_lookups(void *arg)
 }
 
 void
-ipoib_local_resolve(struct ipoib_priv *priv, const struct ipoib_ip *ip)
+ipoib_neigh_resolve(struct ipoib_priv *priv, const struct ipoib_ip *ip)
 {
 	const struct ipoib_neighbour *neighbour = ipoib_neighbour_find(&priv->tables.peers, ip);
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 	uint32_t now = ipoib_now();
 
 	if ((neighbour != NULL && now - neighbour->confirmed_at < CONFIRMED_MS) ||
@@ -534,10 +535,10 @@ refuse_host_addresses(const struct ipoib_priv *priv)
 }
 
 int
-ipoib_local_open(struct ipoib_priv *priv)
+ipoib_neigh_open(struct ipoib_priv *priv)
 {
 	const struct ipoib_args *args = &priv->args;
-	struct ipoib_local *local = &priv->local;
+	struct ipoib_neigh *local = &priv->neigh;
 	char text[IPOIB_ADDR_STRLEN];
 	int ret = refuse_host_addresses(priv);
 
@@ -546,7 +547,8 @@ ipoib_local_open(struct ipoib_priv *priv)
 	local->lookup_timer = (struct ipoib_timer){.fn = try_lookups, .arg = priv};
 	local->steer = (struct ipoib_timer){.fn = steer, .arg = priv};
 	for (unsigned int i = 0; ret == 0 && i < args->nb_ips; i++) {
-		ret = ipoib_host_set(&priv->tables.hosts, &args->ips[i], 0, IPOIB_HOST_CONFIGURED);
+		ret = ipoib_local_ip_set(&priv->tables.local_ips, &args->ips[i], 0,
+					 IPOIB_LOCAL_IP_CONFIGURED);
 		if (ret == 0 && !ipoib_ip_is_v4(&args->ips[i])) {
 			struct ipoib_ip group = ipoib_ip_solicited_node(&args->ips[i]);
 
@@ -566,10 +568,10 @@ ipoib_local_open(struct ipoib_priv *priv)
 }
 
 void
-ipoib_local_close(struct ipoib_priv *priv)
+ipoib_neigh_close(struct ipoib_priv *priv)
 {
-	drop_answers(&priv->local);
-	ipoib_timer_stop(&priv->local.claim);
-	ipoib_timer_stop(&priv->local.lookup_timer);
-	ipoib_timer_stop(&priv->local.steer);
+	drop_answers(&priv->neigh);
+	ipoib_timer_stop(&priv->neigh.claim);
+	ipoib_timer_stop(&priv->neigh.lookup_timer);
+	ipoib_timer_stop(&priv->neigh.steer);
 }

@@ -37,7 +37,7 @@ struct ipoib_answer {
 	struct ipoib_ip target;
 };
 
-struct ipoib_local {
+struct ipoib_neigh {
 	struct ipoib_timer claim;
 	unsigned int probes; /* Sent so far. */
 	bool ready;
@@ -56,26 +56,26 @@ struct ipoib_local {
 };
 
 /* Takes ip= and peer=. A failure is logged. */
-int ipoib_local_open(struct ipoib_priv *priv);
-void ipoib_local_close(struct ipoib_priv *priv);
+int ipoib_neigh_open(struct ipoib_priv *priv);
+void ipoib_neigh_close(struct ipoib_priv *priv);
 
 /* Whether the link's groups are joined and the addresses of ip= have been probed for. */
-bool ipoib_local_ready(const struct ipoib_priv *priv);
-void ipoib_local_link_changed(struct ipoib_priv *priv);
-void ipoib_local_groups_changed(struct ipoib_priv *priv);
+bool ipoib_neigh_ready(const struct ipoib_priv *priv);
+void ipoib_neigh_link_changed(struct ipoib_priv *priv);
+void ipoib_neigh_groups_changed(struct ipoib_priv *priv);
 
 /* A peer has sent ARP or ND. */
-void ipoib_local_heard(struct ipoib_priv *priv, struct ipoib_peer *peer,
+void ipoib_neigh_heard(struct ipoib_priv *priv, struct ipoib_peer *peer,
 		       const struct ipoib_request *request);
 /* A path query for a GID has ended, in whatever way. */
-void ipoib_local_path_done(struct ipoib_priv *priv, const union ibv_gid *gid);
-/* IPOIB_REQUEST_HOST. */
-void ipoib_local_sent(struct ipoib_priv *priv, const struct ipoib_request *request);
+void ipoib_neigh_path_done(struct ipoib_priv *priv, const union ibv_gid *gid);
+/* IPOIB_REQUEST_LOCAL_IP. */
+void ipoib_neigh_sent(struct ipoib_priv *priv, const struct ipoib_request *request);
 /* Finds who holds an address, or checks that they still do. */
-void ipoib_local_resolve(struct ipoib_priv *priv, const struct ipoib_ip *ip);
+void ipoib_neigh_resolve(struct ipoib_priv *priv, const struct ipoib_ip *ip);
 /* Probes for the configured addresses that are not held yet. The link stays up. */
-void ipoib_local_claim(struct ipoib_priv *priv);
+void ipoib_neigh_claim(struct ipoib_priv *priv);
 /* Tells the subnet that an address is at this port. */
-void ipoib_local_announce(struct ipoib_priv *priv, const struct ipoib_host *host);
+void ipoib_neigh_announce(struct ipoib_priv *priv, const struct ipoib_local_ip *host);
 
 #endif /* IPOIB_CTRL_NEIGH_H */

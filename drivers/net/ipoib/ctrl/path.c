@@ -174,7 +174,7 @@ void
 ipoib_resolve_bind(struct ipoib_priv *priv, const struct ipoib_ip *ip, struct ipoib_peer *peer)
 {
 	struct ipoib_tables *tables = &priv->tables;
-	const struct ipoib_pin *pin = ipoib_pin_by_ip(&tables->hosts, ip);
+	const struct ipoib_static_mac *pin = ipoib_static_mac_by_ip(&tables->local_ips, ip);
 	struct ipoib_peer *former;
 
 	ipoib_neighbour_set(&tables->peers, ip, peer);
@@ -186,7 +186,7 @@ ipoib_resolve_bind(struct ipoib_priv *priv, const struct ipoib_ip *ip, struct ip
 	if (former != NULL)
 		ipoib_peer_set_mac(&tables->peers, former, 0);
 	/* A peer that holds several pinned addresses sends under the first. */
-	if (ipoib_pin_by_mac(&tables->hosts, ipoib_peer_mac(peer)) == NULL)
+	if (ipoib_static_mac_by_mac(&tables->local_ips, ipoib_peer_mac(peer)) == NULL)
 		ipoib_peer_set_mac(&tables->peers, peer, pin->by_mac.key);
 }
 
@@ -203,13 +203,13 @@ learn_address(struct ipoib_priv *priv, struct ipoib_peer *peer, const struct ipo
 			ipoib_resolve_bind(priv, &request->ip, peer);
 	} else if (holder == NULL) {
 		/* Until ARP or ND says better, a pinned address is where its packets come from. */
-		if (ipoib_pin_by_ip(&priv->tables.hosts, &request->ip) != NULL)
+		if (ipoib_static_mac_by_ip(&priv->tables.local_ips, &request->ip) != NULL)
 			ipoib_resolve_bind(priv, &request->ip, peer);
 	} else if (holder != peer) {
 		/* Its address comes from somewhere else: it may have a new LID or a new QPN. */
 		ipoib_resolve_doubt(priv, holder);
-		if (ipoib_pin_by_ip(&priv->tables.hosts, &request->ip) != NULL)
-			ipoib_local_resolve(priv, &request->ip);
+		if (ipoib_static_mac_by_ip(&priv->tables.local_ips, &request->ip) != NULL)
+			ipoib_neigh_resolve(priv, &request->ip);
 	}
 }
 
@@ -217,7 +217,7 @@ learn_address(struct ipoib_priv *priv, struct ipoib_peer *peer, const struct ipo
 static bool
 may_be_pinned_soon(const struct ipoib_priv *priv, const struct ipoib_request *request)
 {
-	return priv->tables.hosts.nb_pins > 0 && (request->flags & IPOIB_REQUEST_F_MULTICAST) &&
+	return priv->tables.local_ips.nb_pins > 0 && (request->flags & IPOIB_REQUEST_F_MULTICAST) &&
 	       ipoib_ip_is_unspecified(&request->ip);
 }
 
@@ -433,8 +433,10 @@ ipoib_resolve_sweep(struct ipoib_priv *priv)
 
 	TAILQ_FOREACH(peer, &priv->tables.peers.all, link) {
 		bool active = ipoib_dest_move(&peer->dest, IPOIB_REACH_ACTIVE, IPOIB_REACH_IDLE);
-		const struct ipoib_pin *pin =
-			active ? ipoib_pin_by_mac(&priv->tables.hosts, ipoib_peer_mac(peer)) : NULL;
+		const struct ipoib_static_mac *pin =
+			active ? ipoib_static_mac_by_mac(&priv->tables.local_ips,
+							 ipoib_peer_mac(peer))
+			       : NULL;
 
 		if (active || IPOIB_LOAD(peer->heard)) {
 			peer->idle_sweeps = 0;
@@ -444,7 +446,7 @@ ipoib_resolve_sweep(struct ipoib_priv *priv)
 		}
 		/* Packets to a pinned MAC pass no neighbour that could notice a restart. */
 		if (pin != NULL)
-			ipoib_local_resolve(priv, &pin->ip);
+			ipoib_neigh_resolve(priv, &pin->ip);
 		LIST_FOREACH(neighbour, &peer->neighbours, link) {
 			if (IPOIB_LOAD(neighbour->used))
 				IPOIB_STORE(neighbour->used, false);
@@ -460,9 +462,9 @@ ipoib_resolve_pin(struct ipoib_priv *priv, uint64_t mac, const struct ipoib_ip *
 	struct ipoib_peer *owner = ipoib_peer_by_mac(&tables->peers, mac);
 	int ret;
 
-	if (owner != NULL && ipoib_pin_by_mac(&tables->hosts, mac) == NULL)
+	if (owner != NULL && ipoib_static_mac_by_mac(&tables->local_ips, mac) == NULL)
 		return -EEXIST;
-	ret = ipoib_pin_add(&tables->hosts, mac, ip);
+	ret = ipoib_static_mac_add(&tables->local_ips, mac, ip);
 	if (ret == 0 && holder != NULL)
 		ipoib_resolve_bind(priv, ip, holder);
 	return ret;
@@ -472,12 +474,12 @@ int
 ipoib_resolve_unpin(struct ipoib_priv *priv, uint64_t mac)
 {
 	struct ipoib_tables *tables = &priv->tables;
-	struct ipoib_pin *pin = ipoib_pin_by_mac(&tables->hosts, mac);
+	struct ipoib_static_mac *pin = ipoib_static_mac_by_mac(&tables->local_ips, mac);
 	struct ipoib_peer *owner = ipoib_peer_by_mac(&tables->peers, mac);
 
 	if (pin == NULL)
 		return -ENOENT;
-	ipoib_pin_remove(&tables->hosts, pin);
+	ipoib_static_mac_remove(&tables->local_ips, pin);
 	if (owner != NULL)
 		ipoib_peer_set_mac(&tables->peers, owner, 0);
 	return 0;

@@ -18,7 +18,7 @@
 
 struct creation {
 	struct ipoib_priv *priv;
-	struct ipoib_channel *channel;
+	struct ipoib_ud_qp *channel;
 	unsigned int rx_sges;
 };
 
@@ -49,8 +49,8 @@ create_spill(struct ipoib_priv *priv)
 
 	if (memory == NULL)
 		return -ENOMEM;
-	priv->channels.spill = ibv_reg_mr(priv->hca.pd, memory, SPILL_LEN, IBV_ACCESS_LOCAL_WRITE);
-	if (priv->channels.spill != NULL)
+	priv->ud_qps.spill = ibv_reg_mr(priv->hca.pd, memory, SPILL_LEN, IBV_ACCESS_LOCAL_WRITE);
+	if (priv->ud_qps.spill != NULL)
 		return 0;
 	ret = ipoib_errno();
 	free(memory);
@@ -58,7 +58,7 @@ create_spill(struct ipoib_priv *priv)
 }
 
 static int
-create_qp(struct ipoib_priv *priv, struct ipoib_channel *channel, unsigned int rx_sges)
+create_qp(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, unsigned int rx_sges)
 {
 	const struct ipoib_hca *hca = &priv->hca;
 	unsigned int max_inline = ipoib_args_inline_len(&priv->args);
@@ -77,7 +77,7 @@ create_qp(struct ipoib_priv *priv, struct ipoib_channel *channel, unsigned int r
 	channel->qp = ipoib_hca_create_qp(hca, &attr);
 	if (channel->qp == NULL)
 		return ipoib_errno();
-	if (attr.cap.max_inline_data < max_inline && priv->channels.count == 0)
+	if (attr.cap.max_inline_data < max_inline && priv->ud_qps.count == 0)
 		IPOIB_PORT_LOG(priv, NOTICE,
 			       "the adapter inlines only %u bytes, less than inline= asks",
 			       attr.cap.max_inline_data);
@@ -92,10 +92,10 @@ static int
 create(void *arg)
 {
 	const struct creation *c = arg;
-	struct ipoib_channel *channel = c->channel;
+	struct ipoib_ud_qp *channel = c->channel;
 	const struct ipoib_hca *hca = &c->priv->hca;
-	unsigned int vector = c->priv->channels.count;
-	int ret = c->priv->channels.spill != NULL ? 0 : create_spill(c->priv);
+	unsigned int vector = c->priv->ud_qps.count;
+	int ret = c->priv->ud_qps.spill != NULL ? 0 : create_spill(c->priv);
 
 	if (ret != 0)
 		return ret;
@@ -112,7 +112,7 @@ create(void *arg)
 }
 
 static void
-destroy(struct ipoib_channel *channel)
+destroy(struct ipoib_ud_qp *channel)
 {
 	if (channel->qp != NULL)
 		ibv_destroy_qp(channel->qp);
@@ -125,9 +125,9 @@ destroy(struct ipoib_channel *channel)
 }
 
 int
-ipoib_channel_add(struct ipoib_priv *priv, unsigned int tx_depth, unsigned int rx_sges, int socket)
+ipoib_ud_qp_add(struct ipoib_priv *priv, unsigned int tx_depth, unsigned int rx_sges, int socket)
 {
-	struct ipoib_channel *channel = rte_zmalloc_socket(NULL, sizeof(*channel), 0, socket);
+	struct ipoib_ud_qp *channel = rte_zmalloc_socket(NULL, sizeof(*channel), 0, socket);
 	int ret = -ENOMEM;
 
 	if (channel != NULL) {
@@ -135,20 +135,20 @@ ipoib_channel_add(struct ipoib_priv *priv, unsigned int tx_depth, unsigned int r
 		ret = ipoib_on_socket(socket, create, &(struct creation){priv, channel, rx_sges});
 	}
 	if (ret == 0) {
-		priv->channels.all[priv->channels.count++] = channel;
+		priv->ud_qps.all[priv->ud_qps.count++] = channel;
 		return 0;
 	}
-	IPOIB_PORT_LOG(priv, ERR, "cannot create queue pair %u: %s", priv->channels.count,
-		       ipoib_pin_error(-ret));
+	IPOIB_PORT_LOG(priv, ERR, "cannot create queue pair %u: %s", priv->ud_qps.count,
+		       ipoib_memlock_error(-ret));
 	if (channel != NULL)
 		destroy(channel);
 	return ret;
 }
 
 void
-ipoib_channels_destroy(struct ipoib_priv *priv)
+ipoib_ud_qps_destroy(struct ipoib_priv *priv)
 {
-	struct ipoib_channels *channels = &priv->channels;
+	struct ipoib_ud_qps *channels = &priv->ud_qps;
 
 	while (channels->count > 0)
 		destroy(channels->all[--channels->count]);
@@ -162,14 +162,14 @@ ipoib_channels_destroy(struct ipoib_priv *priv)
 }
 
 int
-ipoib_channel_activate(struct ipoib_priv *priv, struct ipoib_channel *channel)
+ipoib_ud_qp_activate(struct ipoib_priv *priv, struct ipoib_ud_qp *channel)
 {
 	static uint64_t logged;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
-		.pkey_index = priv->channels.pkey_index,
+		.pkey_index = priv->ud_qps.pkey_index,
 		.port_num = priv->hca.port,
-		.qkey = priv->channels.qkey,
+		.qkey = priv->ud_qps.qkey,
 	};
 	int ret = ibv_modify_qp(channel->qp, &attr,
 				IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
@@ -194,7 +194,7 @@ ipoib_channel_activate(struct ipoib_priv *priv, struct ipoib_channel *channel)
 }
 
 static int
-reset(struct ipoib_channel *channel)
+reset(struct ipoib_ud_qp *channel)
 {
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
 	unsigned int lost;
@@ -213,7 +213,7 @@ reset(struct ipoib_channel *channel)
 }
 
 void
-ipoib_channel_deactivate(struct ipoib_channel *channel)
+ipoib_ud_qp_deactivate(struct ipoib_ud_qp *channel)
 {
 	reset(channel);
 	ipoib_rq_stop(&channel->rq);
@@ -222,7 +222,7 @@ ipoib_channel_deactivate(struct ipoib_channel *channel)
 }
 
 int
-ipoib_channel_restart(struct ipoib_priv *priv, struct ipoib_channel *channel)
+ipoib_ud_qp_restart(struct ipoib_priv *priv, struct ipoib_ud_qp *channel)
 {
 	int ret;
 
@@ -232,7 +232,7 @@ ipoib_channel_restart(struct ipoib_priv *priv, struct ipoib_channel *channel)
 		ipoib_gate_enter(&channel->rx->gate);
 	ret = reset(channel);
 	if (ret == 0)
-		ret = ipoib_channel_activate(priv, channel);
+		ret = ipoib_ud_qp_activate(priv, channel);
 	if (ret == 0) {
 		ipoib_rq_restart(&channel->rq);
 	} else {
@@ -251,9 +251,9 @@ ipoib_channel_restart(struct ipoib_priv *priv, struct ipoib_channel *channel)
 }
 
 int
-ipoib_channels_update(struct ipoib_priv *priv)
+ipoib_ud_qps_update(struct ipoib_priv *priv)
 {
-	struct ipoib_channels *channels = &priv->channels;
+	struct ipoib_ud_qps *channels = &priv->ud_qps;
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTS, .qkey = priv->link.broadcast.qkey};
 	bool new_pkey = channels->pkey_index != priv->port.pkey_index;
 	bool new_qkey = channels->qkey != attr.qkey;
@@ -266,7 +266,7 @@ ipoib_channels_update(struct ipoib_priv *priv)
 	     i++) {
 		if ((new_pkey || priv->link.disabled ||
 		     ibv_modify_qp(channels->all[i]->qp, &attr, IBV_QP_STATE | IBV_QP_QKEY) != 0) &&
-		    ipoib_channel_restart(priv, channels->all[i]) != 0)
+		    ipoib_ud_qp_restart(priv, channels->all[i]) != 0)
 			ret = -EIO;
 	}
 	return ret;

@@ -17,7 +17,7 @@
 
 struct ipoib_priv;
 
-struct ipoib_channel {
+struct ipoib_ud_qp {
 	struct ipoib_rq rq;
 	struct ipoib_sq sq;
 	struct ibv_qp *qp;
@@ -29,9 +29,9 @@ struct ipoib_channel {
 	struct ipoib_txq *txq;
 };
 
-struct ipoib_channels {
+struct ipoib_ud_qps {
 	unsigned int count;
-	struct ipoib_channel *all[IPOIB_MAX_QUEUES];
+	struct ipoib_ud_qp *all[IPOIB_MAX_QUEUES];
 	struct ibv_mr *spill; /* Shared by all receive rings, and never read. */
 	/* What the QPs were last set up with. */
 	uint16_t pkey_index;
@@ -39,18 +39,18 @@ struct ipoib_channels {
 };
 
 /* Adds a channel, whose QP is in reset. A failure is logged. */
-int ipoib_channel_add(struct ipoib_priv *priv, unsigned int tx_depth, unsigned int rx_sges,
-		      int socket);
-void ipoib_channels_destroy(struct ipoib_priv *priv);
+int ipoib_ud_qp_add(struct ipoib_priv *priv, unsigned int tx_depth, unsigned int rx_sges,
+		    int socket);
+void ipoib_ud_qps_destroy(struct ipoib_priv *priv);
 
 /* Gives the QP the port's P_Key and Q_Key, and makes it ready unless the link is set down. */
-int ipoib_channel_activate(struct ipoib_priv *priv, struct ipoib_channel *channel);
+int ipoib_ud_qp_activate(struct ipoib_priv *priv, struct ipoib_ud_qp *channel);
 /* Resets the QP, and frees the mbufs of both rings. */
-void ipoib_channel_deactivate(struct ipoib_channel *channel);
+void ipoib_ud_qp_deactivate(struct ipoib_ud_qp *channel);
 /* Resets and activates a running channel. Its QPN and its groups stay. Enters its gates. */
-int ipoib_channel_restart(struct ipoib_priv *priv, struct ipoib_channel *channel);
+int ipoib_ud_qp_restart(struct ipoib_priv *priv, struct ipoib_ud_qp *channel);
 /* Follows a change of the port's P_Key index or Q_Key. */
-int ipoib_channels_update(struct ipoib_priv *priv);
+int ipoib_ud_qps_update(struct ipoib_priv *priv);
 
 /* Runs fn with the calling thread's new pages taken from a NUMA node. */
 int ipoib_on_socket(int socket, int (*fn)(void *arg), void *arg);

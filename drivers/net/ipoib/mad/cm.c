@@ -112,7 +112,7 @@ send_plain(const struct ipoib_cm_id *id, uint16_t type)
 static void
 send_req(const struct ipoib_cm_id *id)
 {
-	const struct ipoib_port *port = id->user->port;
+	const struct ipoib_ib_port *port = id->user->port;
 	const struct ipoib_path *path = &id->link.path;
 	struct ipoib_cm_msg msg = message(id, UMAD_CM_ATTR_REQ);
 

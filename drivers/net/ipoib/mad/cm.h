@@ -99,7 +99,7 @@ struct ipoib_cm_ops {
 struct ipoib_cm_user {
 	LIST_ENTRY(ipoib_cm_user) link;
 	const struct ipoib_cm_ops *ops;
-	const struct ipoib_port *port;
+	const struct ipoib_ib_port *port;
 	uint64_t ca_guid;
 	uint32_t receive_size;
 	uint8_t ack_delay; /* The adapter's. */

@@ -193,7 +193,7 @@ try_backend(struct ipoib_sa *sa, const struct ipoib_sa_ops *ops, const char *rea
 static int
 open_rdmacm(struct ipoib_sa *sa, const char *reason, bool optional)
 {
-	const struct ipoib_port *port = sa->port;
+	const struct ipoib_ib_port *port = sa->port;
 	const char *cause;
 	int ret = try_backend(sa, &ipoib_sa_rdmacm_ops, reason, &cause);
 
@@ -245,7 +245,7 @@ open_backend(struct ipoib_sa *sa, enum ipoib_control control, bool connected)
 }
 
 int
-ipoib_sa_open(const struct ipoib_port *port, uint16_t pkey, enum ipoib_control control,
+ipoib_sa_open(const struct ipoib_ib_port *port, uint16_t pkey, enum ipoib_control control,
 	      bool connected, const struct ipoib_sa_client *client, void *arg,
 	      struct ipoib_sa **result)
 {

@@ -42,7 +42,7 @@ enum ipoib_join {
 };
 
 /* The local port, as of its last event. */
-struct ipoib_port {
+struct ipoib_ib_port {
 	char ibdev[IBV_SYSFS_NAME_MAX];
 	uint8_t num;
 	bool active;
@@ -78,7 +78,7 @@ struct ipoib_sa;
  * partition, or is 0 for whatever port->pkey is or becomes. A failure is logged with its cause
  * and cure.
  */
-int ipoib_sa_open(const struct ipoib_port *port, uint16_t pkey, enum ipoib_control control,
+int ipoib_sa_open(const struct ipoib_ib_port *port, uint16_t pkey, enum ipoib_control control,
 		  bool connected, const struct ipoib_sa_client *client, void *arg,
 		  struct ipoib_sa **sa);
 /* Open requests are dropped unanswered. */

@@ -66,7 +66,7 @@ struct ipoib_sa_ops {
 struct ipoib_sa {
 	const struct ipoib_sa_ops *ops;
 	void *backend;
-	const struct ipoib_port *port;
+	const struct ipoib_ib_port *port;
 	uint16_t pkey; /* As given to ipoib_sa_open(). */
 	const struct ipoib_sa_client *client;
 	void *arg;

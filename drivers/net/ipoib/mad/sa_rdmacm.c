@@ -95,7 +95,7 @@ static void
 lookup_start(struct exchange *exchange, const union ibv_gid *dgid)
 {
 	struct ipoib_sa_request *request = exchange->request;
-	const struct ipoib_port *port = request->sa->port;
+	const struct ipoib_ib_port *port = request->sa->port;
 	struct sockaddr_ib from = ib_address(&port->gid, ipoib_sa_pkey(request->sa));
 	struct sockaddr_ib to = ib_address(dgid, ipoib_sa_pkey(request->sa));
 
@@ -164,7 +164,7 @@ membership_free(struct backend *backend, struct membership *membership)
 
 /* Another interface may have the same IP address. */
 static bool
-is_bound_to(const struct rdma_cm_id *id, const struct ipoib_port *port, uint16_t pkey)
+is_bound_to(const struct rdma_cm_id *id, const struct ipoib_ib_port *port, uint16_t pkey)
 {
 	const struct rdma_ib_addr *bound = &id->route.addr.addr.ibaddr;
 
@@ -206,7 +206,7 @@ membership_join(struct backend *backend, struct membership *membership, struct i
 static void
 join_failed(struct exchange *exchange, const struct ipoib_netif *netif, int error)
 {
-	const struct ipoib_port *port = exchange->request->sa->port;
+	const struct ipoib_ib_port *port = exchange->request->sa->port;
 
 	/* After a port event the interface takes a moment to join its broadcast group again. */
 	if (error == -EADDRNOTAVAIL && netif->state == IPOIB_NETIF_ADDRESSED) {
@@ -384,7 +384,7 @@ path_of(const struct rdma_cm_id *id, struct ipoib_path *path)
 static void
 group_path_done(struct exchange *exchange, int error, const struct ipoib_path *path)
 {
-	const struct ipoib_port *port = exchange->request->sa->port;
+	const struct ipoib_ib_port *port = exchange->request->sa->port;
 	struct ipoib_path *group = &exchange->joining->group, guess = *group;
 	struct backend *backend = backend_of(exchange);
 

@@ -121,7 +121,7 @@ membership_update(struct backend *backend, struct membership *membership, unsign
 static int
 transmit(struct backend *backend, struct umad_sa_packet *mad, unsigned int tries)
 {
-	const struct ipoib_port *port = backend->sa->port;
+	const struct ipoib_ib_port *port = backend->sa->port;
 	const struct ipoib_umad_addr to = {
 		.gid.global = {port->gid.global.subnet_prefix, htobe64(SA_WELL_KNOWN_GUID)},
 		.grh = port->grh_required,
@@ -295,7 +295,7 @@ static void
 backend_start(struct ipoib_sa_request *request)
 {
 	const struct ipoib_sa_question *question = &request->question;
-	const struct ipoib_port *port = request->sa->port;
+	const struct ipoib_ib_port *port = request->sa->port;
 	struct backend *backend = request->sa->backend;
 	struct exchange *exchange = &backend->exchanges[request->slot];
 	struct umad_sa_packet mad;
@@ -439,7 +439,7 @@ static void
 received(void *arg, const struct ipoib_umad_addr *from, const void *mad, size_t len)
 {
 	struct backend *backend = arg;
-	const struct ipoib_port *port = backend->sa->port;
+	const struct ipoib_ib_port *port = backend->sa->port;
 
 	/* The kernel matches a response by its transaction ID, whoever sent it. */
 	if (from->lid != port->sm_lid) {

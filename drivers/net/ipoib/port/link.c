@@ -80,37 +80,37 @@ ipoib_link_cancel_callbacks(struct ipoib_priv *priv)
 }
 
 static void
-make_view(const struct ipoib_priv *priv, struct ipoib_view *view)
+make_conf(const struct ipoib_priv *priv, struct ipoib_conf *conf)
 {
-	const struct ipoib_channels *channels = &priv->channels;
+	const struct ipoib_ud_qps *channels = &priv->ud_qps;
 	uint16_t ud_mtu = ipoib_link_ud_mtu(priv);
 
-	memset(view, 0, sizeof(*view));
-	view->mac = priv->mac;
-	view->link = priv->link.id;
-	view->lid = priv->port.lid;
-	view->mtu = priv->mtu;
-	view->ud_mtu = ud_mtu != 0 ? RTE_MIN(ud_mtu, priv->mtu) : 0;
-	view->up = priv->started && !priv->link.disabled && priv->link.joined &&
+	memset(conf, 0, sizeof(*conf));
+	conf->mac = priv->mac;
+	conf->link = priv->link.id;
+	conf->lid = priv->port.lid;
+	conf->mtu = priv->mtu;
+	conf->ud_mtu = ud_mtu != 0 ? RTE_MIN(ud_mtu, priv->mtu) : 0;
+	conf->up = priv->started && !priv->link.disabled && priv->link.joined &&
 		   ipoib_link_usable(priv);
-	view->native = priv->args.native;
-	view->connected = priv->args.connected;
-	view->promiscuous = priv->promiscuous;
-	view->bridging = priv->tables.hosts.nb_bridged > 0;
-	view->resolving = !TAILQ_EMPTY(&priv->tables.hosts.lists[IPOIB_HOST_CONFIGURED]);
-	view->nb_qpns = channels->count;
+	conf->native = priv->args.native;
+	conf->connected = priv->args.connected;
+	conf->promiscuous = priv->promiscuous;
+	conf->bridging = priv->tables.local_ips.nb_bridged > 0;
+	conf->resolving = !TAILQ_EMPTY(&priv->tables.local_ips.lists[IPOIB_LOCAL_IP_CONFIGURED]);
+	conf->nb_qpns = channels->count;
 	for (unsigned int i = 0; i < channels->count; i++) {
-		view->qpns[i] = channels->all[i]->qp->qp_num;
+		conf->qpns[i] = channels->all[i]->qp->qp_num;
 		if (priv->started && priv->args.spread_peers && priv->nb_rxqs > 1 &&
 		    i < priv->nb_rxqs && priv->rxqs[i]->started)
-			view->spread[view->nb_spread++] = view->qpns[i];
+			conf->spread[conf->nb_spread++] = conf->qpns[i];
 	}
-	view->addr = ipoib_addr_make(view->connected ? RTE_PMD_IPOIB_FLAG_RC : 0, view->qpns[0],
+	conf->addr = ipoib_addr_make(conf->connected ? RTE_PMD_IPOIB_FLAG_RC : 0, conf->qpns[0],
 				     &priv->port.gid);
 }
 
 static void
-publish_view(struct ipoib_priv *priv)
+publish_conf(struct ipoib_priv *priv)
 {
 	for (unsigned int i = 0; i < priv->nb_rxqs; i++) {
 		struct ipoib_receiver *rx = &priv->rxqs[i]->own;
@@ -118,7 +118,7 @@ publish_view(struct ipoib_priv *priv)
 		if (priv->rxqs[i]->rx != rx)
 			continue;
 		ipoib_gate_enter(&rx->gate);
-		rx->view = priv->view;
+		rx->conf = priv->conf;
 		ipoib_rx_choose_loop(rx, &priv->hca);
 		ipoib_gate_leave(&rx->gate);
 	}
@@ -126,7 +126,7 @@ publish_view(struct ipoib_priv *priv)
 		struct ipoib_txq *txq = priv->txqs[i];
 
 		ipoib_gate_enter(&txq->gate);
-		txq->view = priv->view;
+		txq->conf = priv->conf;
 		ipoib_tx_choose_loop(txq, &priv->hca);
 		ipoib_gate_leave(&txq->gate);
 	}
@@ -135,7 +135,7 @@ publish_view(struct ipoib_priv *priv)
 static void
 publish_status(struct ipoib_priv *priv)
 {
-	bool up = priv->view.up && ipoib_local_ready(priv);
+	bool up = priv->conf.up && ipoib_neigh_ready(priv);
 	struct rte_eth_link status = {
 		.link_speed = up ? priv->link.speed : RTE_ETH_SPEED_NUM_NONE,
 		.link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
@@ -156,15 +156,15 @@ publish_status(struct ipoib_priv *priv)
 void
 ipoib_link_publish(struct ipoib_priv *priv)
 {
-	bool was_up = priv->view.up;
+	bool was_up = priv->conf.up;
 
-	make_view(priv, &priv->view);
+	make_conf(priv, &priv->conf);
 	if (priv->started) {
-		publish_view(priv);
+		publish_conf(priv);
 		ipoib_service_wake(priv);
 	}
-	if (priv->view.up != was_up)
-		ipoib_local_link_changed(priv);
+	if (priv->conf.up != was_up)
+		ipoib_neigh_link_changed(priv);
 	publish_status(priv);
 }
 
@@ -181,7 +181,7 @@ ipoib_link_set_broadcast(struct ipoib_priv *priv, const struct ipoib_path *group
 	link->joined = joined;
 	if (changed) {
 		link->broadcast = *group;
-		if (ipoib_channels_update(priv) != 0)
+		if (ipoib_ud_qps_update(priv) != 0)
 			ipoib_service_repair(priv);
 		/* Unicast uses the group's Q_Key too. */
 		if (old.qkey != group->qkey)
@@ -206,8 +206,8 @@ ipoib_link_enable(struct ipoib_priv *priv, bool on)
 		ipoib_link_publish(priv);
 		ipoib_conns_drop_all(priv);
 	}
-	for (unsigned int i = 0; i < priv->channels.count; i++) {
-		if (ipoib_channel_restart(priv, priv->channels.all[i]) != 0)
+	for (unsigned int i = 0; i < priv->ud_qps.count; i++) {
+		if (ipoib_ud_qp_restart(priv, priv->ud_qps.all[i]) != 0)
 			ipoib_service_repair(priv);
 	}
 	ipoib_link_publish(priv);
@@ -231,7 +231,7 @@ speed_of(const struct ibv_port_attr *attr)
 
 /* As the kernel's ib_find_pkey(): the membership bit is ignored, and a full member preferred. */
 static int
-read_pkeys(const struct ipoib_priv *priv, unsigned int table_len, struct ipoib_port *port)
+read_pkeys(const struct ipoib_priv *priv, unsigned int table_len, struct ipoib_ib_port *port)
 {
 	uint16_t wanted = priv->args.pkey & ~IPOIB_PKEY_FULL, sa_pkey = 0;
 
@@ -260,7 +260,7 @@ read_pkeys(const struct ipoib_priv *priv, unsigned int table_len, struct ipoib_p
 }
 
 static int
-read_port(struct ipoib_priv *priv, struct ipoib_port *port)
+read_port(struct ipoib_priv *priv, struct ipoib_ib_port *port)
 {
 	struct ibv_port_attr attr;
 	int ret = ibv_query_port(priv->hca.context, port->num, &attr);
@@ -284,7 +284,7 @@ read_port(struct ipoib_priv *priv, struct ipoib_port *port)
 static void
 explain_port(const struct ipoib_priv *priv)
 {
-	const struct ipoib_port *port = &priv->port;
+	const struct ipoib_ib_port *port = &priv->port;
 
 	if (!port->active && priv->link.cabled)
 		IPOIB_PORT_LOG(
@@ -319,7 +319,7 @@ explain_port(const struct ipoib_priv *priv)
 static void
 refresh(struct ipoib_priv *priv, bool reregister)
 {
-	struct ipoib_port old = priv->port, new = priv->port;
+	struct ipoib_ib_port old = priv->port, new = priv->port;
 	bool repartitioned, moved;
 	int ret = read_port(priv, &new);
 
@@ -341,7 +341,7 @@ refresh(struct ipoib_priv *priv, bool reregister)
 		ipoib_link_publish(priv);
 		ipoib_conns_drop_all(priv);
 		ipoib_resolve_forget_paths(priv);
-		if (ipoib_channels_update(priv) != 0)
+		if (ipoib_ud_qps_update(priv) != 0)
 			ipoib_service_repair(priv);
 	}
 	if (moved || reregister || new.sm_lid != old.sm_lid) {
@@ -390,8 +390,8 @@ device_gone(struct ipoib_priv *priv)
 static void
 object_event(struct ipoib_priv *priv, enum ibv_event_type type, void *object)
 {
-	for (unsigned int i = 0; i < priv->channels.count; i++) {
-		struct ipoib_channel *channel = priv->channels.all[i];
+	for (unsigned int i = 0; i < priv->ud_qps.count; i++) {
+		struct ipoib_ud_qp *channel = priv->ud_qps.all[i];
 
 		if (object == channel->rq.cq.verbs || object == channel->sq.cq.verbs) {
 			/* A QP cannot get another CQ, and a new QP has another QPN. */
@@ -485,7 +485,7 @@ ipoib_link_open(struct ipoib_priv *priv)
 	}
 	if (priv->args.pkey != 0 || priv->port.pkey != 0)
 		link->id.pkey = priv->args.pkey | priv->port.pkey | IPOIB_PKEY_FULL;
-	priv->channels.pkey_index = priv->port.pkey_index;
+	priv->ud_qps.pkey_index = priv->port.pkey_index;
 	explain_port(priv);
 	return 0;
 }

@@ -42,7 +42,7 @@ uint16_t ipoib_link_ud_mtu(const struct ipoib_priv *priv);
 /* Takes the answer to a broadcast join; group is NULL when the membership is lost. */
 void ipoib_link_set_broadcast(struct ipoib_priv *priv, const struct ipoib_path *group);
 
-/* Brings the queues' views and the link state up to date with the port. Enters every gate. */
+/* Brings the queues' confs and the link state up to date with the port. Enters every gate. */
 void ipoib_link_publish(struct ipoib_priv *priv);
 
 /* Takes the link of a started port down, or lets it come up. Peers and memberships stay. */

@@ -19,7 +19,7 @@ path_done(void *arg, const union ibv_gid *dgid, int status, const struct ipoib_p
 	struct ipoib_priv *priv = arg;
 
 	ipoib_resolve_path_done(priv, dgid, status, path);
-	ipoib_local_path_done(priv, dgid);
+	ipoib_neigh_path_done(priv, dgid);
 	ipoib_mcast_window_opened(priv);
 	ipoib_resolve_pump(priv);
 }
@@ -71,7 +71,7 @@ open_tables(struct ipoib_priv *priv)
 	if (ret == 0)
 		ret = ipoib_peers_init(&tables->peers, &tables->grace, priv->args.max_peers);
 	if (ret == 0)
-		ret = ipoib_hosts_init(&tables->hosts, &tables->grace, priv->counters);
+		ret = ipoib_local_ips_init(&tables->local_ips, &tables->grace, priv->counters);
 	if (ret == 0)
 		ret = ipoib_map_init(&tables->groups.by_mgid);
 	if (ret != 0) {
@@ -88,7 +88,7 @@ close_tables(struct ipoib_tables *tables)
 {
 	ipoib_regions_fini(&tables->regions);
 	ipoib_map_fini(&tables->groups.by_mgid);
-	ipoib_hosts_fini(&tables->hosts);
+	ipoib_local_ips_fini(&tables->local_ips);
 	ipoib_peers_fini(&tables->peers);
 	ipoib_requests_fini(&tables->requests);
 	ipoib_grace_wait(&tables->grace);
@@ -123,11 +123,11 @@ open_parts(struct ipoib_priv *priv)
 	if (ret == 0)
 		ret = ipoib_mcast_open(priv);
 	if (ret == 0)
-		ret = ipoib_local_open(priv);
+		ret = ipoib_neigh_open(priv);
 	if (ret != 0)
 		return ret;
 	ipoib_link_publish(priv);
-	ipoib_loop_wait(first_join_answered, priv, FIRST_JOIN_MS);
+	ipoib_evloop_wait(first_join_answered, priv, FIRST_JOIN_MS);
 	IPOIB_PORT_LOG(priv, INFO, "%s port %u, P_Key %#06x, %s mode, %s datapath, %s",
 		       priv->port.ibdev, priv->port.num, priv->port.pkey,
 		       args->connected ? "connected" : "datagram",
@@ -141,18 +141,18 @@ close_and_unlock(struct ipoib_priv *priv)
 	ipoib_mcast_leave_all(priv);
 	ipoib_link_close(priv);
 	ipoib_takeover_close(priv);
-	ipoib_local_close(priv);
+	ipoib_neigh_close(priv);
 	ipoib_resolve_close(priv);
 	ipoib_conns_close(priv);
 	ipoib_mcast_close(priv);
 	if (priv->sa != NULL)
 		ipoib_sa_close(priv->sa);
-	ipoib_channels_destroy(priv);
+	ipoib_ud_qps_destroy(priv);
 	ipoib_service_close(priv);
 	close_tables(&priv->tables);
 	ipoib_unlock();
 	ipoib_link_cancel_callbacks(priv);
-	ipoib_loop_put();
+	ipoib_evloop_put();
 	ipoib_hca_close(&priv->hca);
 }
 
@@ -164,7 +164,7 @@ ipoib_port_open(struct ipoib_priv *priv)
 
 	if (ret != 0)
 		return ret;
-	ret = ipoib_loop_get();
+	ret = ipoib_evloop_get();
 	if (ret != 0) {
 		ipoib_hca_close(&priv->hca);
 		return ret;

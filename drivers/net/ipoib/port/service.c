@@ -28,7 +28,7 @@ serve_request(void *arg, const struct ipoib_request *request)
 	case IPOIB_REQUEST_LEARN:
 		peer = ipoib_resolve_learn(priv, request);
 		if (peer != NULL && (request->flags & IPOIB_REQUEST_F_NEIGH))
-			ipoib_local_heard(priv, peer, request);
+			ipoib_neigh_heard(priv, peer, request);
 		break;
 	case IPOIB_REQUEST_PATH:
 		ipoib_resolve_want_path(priv, &request->addr);
@@ -37,18 +37,18 @@ serve_request(void *arg, const struct ipoib_request *request)
 		ipoib_mcast_want_to_send(priv, request->addr.gid);
 		break;
 	case IPOIB_REQUEST_RESOLVE:
-		ipoib_local_resolve(priv, &request->ip);
+		ipoib_neigh_resolve(priv, &request->ip);
 		break;
-	case IPOIB_REQUEST_HOST:
-		ipoib_local_sent(priv, request);
+	case IPOIB_REQUEST_LOCAL_IP:
+		ipoib_neigh_sent(priv, request);
 		break;
-	case IPOIB_REQUEST_REPORT:
+	case IPOIB_REQUEST_IGMP_MLD:
 		ipoib_mcast_report(priv, &request->ip, request->mac,
 				   !(request->flags & IPOIB_REQUEST_F_LEAVE));
 		break;
 	case IPOIB_REQUEST_CONNECT:
 		peer = ipoib_peer_by_addr(&priv->tables.peers, &request->addr);
-		if (priv->view.up && request->queue < priv->nb_txqs && peer != NULL &&
+		if (priv->conf.up && request->queue < priv->nb_txqs && peer != NULL &&
 		    ipoib_dest_usable(&peer->dest))
 			ipoib_conns_connect(priv, peer, request->queue);
 		break;
@@ -107,7 +107,7 @@ publish_gauges(struct ipoib_priv *priv)
 
 	IPOIB_STORE(gauges[IPOIB_GAUGE_PEERS], priv->tables.peers.count);
 	IPOIB_STORE(gauges[IPOIB_GAUGE_GROUPS], priv->tables.groups.count);
-	IPOIB_STORE(gauges[IPOIB_GAUGE_HOSTS], priv->tables.hosts.count);
+	IPOIB_STORE(gauges[IPOIB_GAUGE_HOSTS], priv->tables.local_ips.count);
 	IPOIB_STORE(gauges[IPOIB_GAUGE_GROUPS_ABANDONED], ipoib_sa_abandoned(priv->sa));
 }
 
@@ -147,7 +147,7 @@ ipoib_service_send(struct ipoib_priv *priv, const struct rte_pmd_ipoib_addr *to,
 {
 	struct ipoib_txq *txq = priv->txqs[0];
 
-	if (!priv->view.up || priv->nb_txqs == 0)
+	if (!priv->conf.up || priv->nb_txqs == 0)
 		return;
 	ipoib_gate_enter(&txq->gate);
 	ipoib_txq_send_own(txq, to, type, packet, len);
@@ -156,7 +156,7 @@ ipoib_service_send(struct ipoib_priv *priv, const struct rte_pmd_ipoib_addr *to,
 
 /* Returns 0, -EAGAIN to be called again soon, or the error of a failed restart. */
 static int
-repair_channel(struct ipoib_priv *priv, struct ipoib_channel *channel)
+repair_channel(struct ipoib_priv *priv, struct ipoib_ud_qp *channel)
 {
 	bool restart = channel->in_error;
 	int ret = 0;
@@ -179,7 +179,7 @@ repair_channel(struct ipoib_priv *priv, struct ipoib_channel *channel)
 		return ret;
 	IPOIB_PORT_LOG_LIMITED(priv, WARNING, "QP %#x is in error and is reset",
 			       channel->qp->qp_num);
-	ret = ipoib_channel_restart(priv, channel);
+	ret = ipoib_ud_qp_restart(priv, channel);
 	channel->in_error = ret != 0;
 	ipoib_count(priv->counters, IPOIB_QP_RECOVERIES, ret == 0);
 	return ret == -EAGAIN ? -EIO : ret;
@@ -196,8 +196,8 @@ repair(void *arg)
 		return;
 	for (unsigned int i = 0; i < priv->nb_rxqs; i++)
 		IPOIB_STORE(priv->rxqs[i]->own.needs_service, false);
-	for (unsigned int i = 0; i < priv->channels.count; i++) {
-		int ret = repair_channel(priv, priv->channels.all[i]);
+	for (unsigned int i = 0; i < priv->ud_qps.count; i++) {
+		int ret = repair_channel(priv, priv->ud_qps.all[i]);
 
 		if (ret != 0)
 			ipoib_timer_within(&service->repair, ret == -EAGAIN ? 1 : REPAIR_RETRY_MS);

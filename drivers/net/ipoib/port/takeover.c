@@ -28,9 +28,9 @@
 static LIST_HEAD(, ipoib_priv) ports;
 
 static bool
-is_announced(const struct ipoib_host *host)
+is_announced(const struct ipoib_local_ip *host)
 {
-	return host->origin == IPOIB_HOST_ANNOUNCED || host->claim == IPOIB_CLAIM_HELD;
+	return host->origin == IPOIB_LOCAL_IP_ANNOUNCED || host->claim == IPOIB_CLAIM_HELD;
 }
 
 /* Hosts that change their place in the lists meanwhile are caught by another round. */
@@ -40,17 +40,17 @@ announce(void *arg)
 	struct ipoib_priv *priv = arg;
 	struct ipoib_takeover *takeover = &priv->takeover;
 	unsigned int end = takeover->done + ANNOUNCE_BATCH, seen = 0;
-	const struct ipoib_host *host;
+	const struct ipoib_local_ip *host;
 
-	for (int origin = IPOIB_HOST_CONFIGURED; origin >= IPOIB_HOST_ANNOUNCED; origin--) {
-		TAILQ_FOREACH(host, &priv->tables.hosts.lists[origin], link) {
+	for (int origin = IPOIB_LOCAL_IP_CONFIGURED; origin >= IPOIB_LOCAL_IP_ANNOUNCED; origin--) {
+		TAILQ_FOREACH(host, &priv->tables.local_ips.lists[origin], link) {
 			if (seen == end) {
 				takeover->done = end;
 				ipoib_timer_set(&takeover->announce, ANNOUNCE_BATCH_MS);
 				return;
 			}
 			if (seen++ >= takeover->done && is_announced(host))
-				ipoib_local_announce(priv, host);
+				ipoib_neigh_announce(priv, host);
 		}
 	}
 	takeover->done = 0;
@@ -76,9 +76,9 @@ discard_backlog(struct ipoib_priv *priv)
 static void
 move_pins(struct ipoib_priv *from, struct ipoib_priv *to)
 {
-	struct ipoib_pin *pin;
+	struct ipoib_static_mac *pin;
 
-	while ((pin = LIST_FIRST(&from->tables.hosts.pins)) != NULL) {
+	while ((pin = LIST_FIRST(&from->tables.local_ips.pins)) != NULL) {
 		ipoib_resolve_pin(to, pin->by_mac.key, &pin->ip);
 		ipoib_resolve_unpin(from, pin->by_mac.key);
 	}
@@ -99,7 +99,7 @@ copy_peers(struct ipoib_priv *from, struct ipoib_priv *to)
 			.addr = peer->addr,
 		};
 
-		if (ipoib_view_is_own(&to->view, peer->addr.gid, seen.qpn))
+		if (ipoib_conf_is_own(&to->conf, peer->addr.gid, seen.qpn))
 			continue;
 		copy = ipoib_resolve_learn(to, &seen);
 		if (copy == NULL)
@@ -114,21 +114,21 @@ copy_peers(struct ipoib_priv *from, struct ipoib_priv *to)
 static void
 move_hosts(struct ipoib_priv *from, struct ipoib_priv *to)
 {
-	struct ipoib_hosts *hosts = &from->tables.hosts;
-	struct ipoib_host *host, *copy;
+	struct ipoib_local_ips *hosts = &from->tables.local_ips;
+	struct ipoib_local_ip *host, *copy;
 
-	for (unsigned int origin = 0; origin < IPOIB_HOST_ORIGINS; origin++) {
+	for (unsigned int origin = 0; origin < IPOIB_LOCAL_IP_ORIGINS; origin++) {
 		while ((host = TAILQ_FIRST(&hosts->lists[origin])) != NULL) {
-			ipoib_host_set(&to->tables.hosts, &host->ip, host->mac, origin);
-			copy = ipoib_host_find(&to->tables.hosts, &host->ip);
+			ipoib_local_ip_set(&to->tables.local_ips, &host->ip, host->mac, origin);
+			copy = ipoib_local_ip_find(&to->tables.local_ips, &host->ip);
 			if (copy != NULL)
 				copy->router = host->router;
-			if (copy != NULL && origin == IPOIB_HOST_CONFIGURED) {
+			if (copy != NULL && origin == IPOIB_LOCAL_IP_CONFIGURED) {
 				copy->claim = host->claim;
 				if (host->claim == IPOIB_CLAIM_PROBING)
-					ipoib_local_claim(to);
+					ipoib_neigh_claim(to);
 			}
-			ipoib_host_remove(hosts, host);
+			ipoib_local_ip_remove(hosts, host);
 		}
 	}
 }

@@ -124,7 +124,7 @@ static const char *
 register_error(int ret)
 {
 	return ret == -ENOSPC ? "the port's " RTE_STR(IPOIB_MAX_REGIONS) " regions are all in use"
-			      : ipoib_pin_error(-ret);
+			      : ipoib_memlock_error(-ret);
 }
 
 static void

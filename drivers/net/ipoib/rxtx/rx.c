@@ -216,7 +216,7 @@ drain(struct ipoib_receiver *rx)
 {
 	struct rte_mbuf *pkts[IPOIB_RX_DRAIN];
 	uint16_t n = poll_rings(rx, pkts, RTE_DIM(pkts));
-	uint32_t l2_len = ipoib_view_l2_len(&rx->view);
+	uint32_t l2_len = ipoib_conf_l2_len(&rx->conf);
 	struct ipoib_spread *spread = rx->spread;
 	const struct ipoib_rss *rss = rx->rss;
 

@@ -80,7 +80,7 @@ struct ipoib_receiver {
 	struct ipoib_rq *cold[IPOIB_MAX_QUEUES];
 	struct rte_ring *injected; /* Frames that the driver made; may be NULL. */
 
-	struct ipoib_view view;
+	struct ipoib_conf conf;
 	struct ipoib_rss *rss;	     /* NULL if nothing is hashed. */
 	struct ipoib_spread *spread; /* NULL unless this receiver serves all queues. */
 
@@ -155,7 +155,7 @@ ipoib_rq_reserve(const struct ipoib_rq *rq)
 	return rq->depth / 4;
 }
 
-/* rxtx/rx_fast.c. Sets the loop and its constants from the view. */
+/* rxtx/rx_fast.c. Sets the loop and its constants from the conf. */
 void ipoib_rx_choose_loop(struct ipoib_receiver *rx, const struct ipoib_hca *hca);
 /* Takes whatever waits. */
 ipoib_rx_finisher ipoib_rx_poll_and_leave;
@@ -190,9 +190,9 @@ struct rte_mbuf *ipoib_rx_receive(struct ipoib_receiver *rx, struct ipoib_rq *rq
 				  const struct ipoib_completion *done);
 /*
  * Delivers a packet that the driver made, as from a peer or, if that is NULL, from the port.
- * dst_mac may be 0 for the port's. Runs inside a Tx queue's gate, with that queue's view.
+ * dst_mac may be 0 for the port's. Runs inside a Tx queue's gate, with that queue's conf.
  */
-void ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_view *view,
+void ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
 		      const struct ipoib_peer *from, uint64_t dst_mac, rte_be16_t type,
 		      const void *packet, uint32_t len);
 

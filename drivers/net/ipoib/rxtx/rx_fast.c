@@ -125,7 +125,7 @@ ipoib_rx_mixed(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf *
 		{rx_direct_ether_mixed, rx_direct_native_mixed},
 	};
 
-	return loops[rq->cq.cqes != NULL][rx->view.native](rx, rq, pkts, n, got);
+	return loops[rq->cq.cqes != NULL][rx->conf.native](rx, rq, pkts, n, got);
 }
 
 static struct ipoib_lengths
@@ -138,18 +138,18 @@ lengths_between(uint32_t least, uint32_t most)
 
 /* The longest IP packet whose frame has at most so many bytes. */
 static uint32_t
-packet_within(const struct ipoib_view *view, uint32_t frame_len)
+packet_within(const struct ipoib_conf *conf, uint32_t frame_len)
 {
-	return frame_len - RTE_MIN(frame_len, ipoib_view_l2_len(view));
+	return frame_len - RTE_MIN(frame_len, ipoib_conf_l2_len(conf));
 }
 
 static void
 set_constants(struct ipoib_receiver *rx)
 {
 	const struct ipoib_pools *pools = &rx->pools;
-	const struct ipoib_view *view = &rx->view;
+	const struct ipoib_conf *conf = &rx->conf;
 	struct rte_mbuf model = {
-		.data_off = RTE_PKTMBUF_HEADROOM - ipoib_view_l2_len(view),
+		.data_off = RTE_PKTMBUF_HEADROOM - ipoib_conf_l2_len(conf),
 		.nb_segs = 1,
 		.port = rx->port_id,
 	};
@@ -159,11 +159,11 @@ set_constants(struct ipoib_receiver *rx)
 	rx->rearm = ipoib_load64(&model.rearm_data);
 	rx->sources = rx->tables->peers.by_source;
 	if (pools->nb_small > 0) {
-		smallest = packet_within(view, pools->small[0].limit);
-		largest = packet_within(view, pools->small[pools->nb_small - 1].limit);
+		smallest = packet_within(conf, pools->small[0].limit);
+		largest = packet_within(conf, pools->small[pools->nb_small - 1].limit);
 	}
-	rx->small = lengths_between(0, RTE_MIN(smallest, (uint32_t)view->ud_mtu));
-	rx->large = lengths_between(largest + 1, view->ud_mtu);
+	rx->small = lengths_between(0, RTE_MIN(smallest, (uint32_t)conf->ud_mtu));
+	rx->large = lengths_between(largest + 1, conf->ud_mtu);
 }
 
 void
@@ -181,14 +181,14 @@ ipoib_rx_choose_loop(struct ipoib_receiver *rx, const struct ipoib_hca *hca)
 		 {ipoib_rx_avx2_native, ipoib_rx_avx2_native_lone}},
 #endif
 	};
-	const typeof(paths[0][0]) *path = &paths[hca->direct + hca->vector][rx->view.native];
+	const typeof(paths[0][0]) *path = &paths[hca->direct + hca->vector][rx->conf.native];
 	const struct ipoib_pools *pools = &rx->pools;
 
 	set_constants(rx);
 	rx->loop = ipoib_rx_general;
 	rx->lone = ipoib_rx_poll_and_leave;
 	/* A run clears ol_flags, and knows one destination MAC. */
-	if (ipoib_pool_is_pinned(pools->large) || rx->view.bridging ||
+	if (ipoib_pool_is_pinned(pools->large) || rx->conf.bridging ||
 	    (pools->nb_small > 0 && ipoib_pool_is_pinned(pools->small[0].pool)))
 		return;
 	rx->loop = path->loop;

@@ -16,10 +16,10 @@
 
 /* Puts the link header ahead of a packet that starts at its IP header. */
 static void
-push_link_header(struct rte_mbuf *m, const struct ipoib_view *view,
+push_link_header(struct rte_mbuf *m, const struct ipoib_conf *conf,
 		 const struct ipoib_arrival *arrival, uint64_t dst_mac)
 {
-	uint32_t l2_len = ipoib_view_l2_len(view);
+	uint32_t l2_len = ipoib_conf_l2_len(conf);
 	uint8_t *frame;
 
 	m->data_off -= l2_len;
@@ -27,7 +27,7 @@ push_link_header(struct rte_mbuf *m, const struct ipoib_view *view,
 	m->pkt_len += l2_len;
 	m->packet_type = arrival->l3.ptype;
 	frame = rte_pktmbuf_mtod(m, uint8_t *);
-	if (view->native) {
+	if (conf->native) {
 		struct rte_pmd_ipoib_hdr hdr = {
 			.version = {0x60},
 			.flags = arrival->from.flags,
@@ -36,7 +36,7 @@ push_link_header(struct rte_mbuf *m, const struct ipoib_view *view,
 
 		memcpy(hdr.qpn, arrival->from.qpn, sizeof(hdr.qpn));
 		memcpy(hdr.sgid, arrival->from.gid, sizeof(hdr.sgid));
-		memcpy(hdr.dgid, arrival->multicast ? arrival->dgid.raw : view->addr.gid,
+		memcpy(hdr.dgid, arrival->multicast ? arrival->dgid.raw : conf->addr.gid,
 		       sizeof(hdr.dgid));
 		memcpy(frame, &hdr, sizeof(hdr));
 		return;
@@ -63,23 +63,23 @@ from_bytes(const struct ipoib_pools *pools, uint32_t l2_len, const void *packet,
 }
 
 void
-ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_view *view,
+ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
 		 const struct ipoib_peer *from, uint64_t dst_mac, rte_be16_t type,
 		 const void *packet, uint32_t len)
 {
 	struct ipoib_arrival arrival = {
 		.type = type,
-		.from = from != NULL ? ipoib_peer_addr(from) : view->addr,
+		.from = from != NULL ? ipoib_peer_addr(from) : conf->addr,
 		.from_mac = from != NULL
 				    ? ipoib_peer_mac(from)
-				    : ipoib_peers_derive_mac(&rxq->rx->tables->peers, &view->addr),
+				    : ipoib_peers_derive_mac(&rxq->rx->tables->peers, &conf->addr),
 	};
 	struct rte_mbuf *m = from_bytes(&rxq->pools, rxq->l2_len, packet, len);
 
 	if (m == NULL)
 		return;
 	ipoib_classify(type, packet, len, &arrival.l3);
-	push_link_header(m, view, &arrival, dst_mac != 0 ? dst_mac : view->mac);
+	push_link_header(m, conf, &arrival, dst_mac != 0 ? dst_mac : conf->mac);
 	m->port = rxq->rx->port_id;
 	if (rte_ring_mp_enqueue(rxq->rx->injected, m) != 0)
 		rte_pktmbuf_free(m);
@@ -104,19 +104,19 @@ parse(const struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct ipoib_a
 	arrival->sgid = done->grh ? hdr->sgid : NULL;
 	arrival->multicast = done->grh && hdr->dgid[0] == 0xff;
 	if (arrival->multicast) {
-		if (ipoib_view_is_own(&rx->view, hdr->sgid, done->qpn))
+		if (ipoib_conf_is_own(&rx->conf, hdr->sgid, done->qpn))
 			return IPOIB_RX_DROP_OWN_MULTICAST;
 		memcpy(&arrival->dgid, hdr->dgid, sizeof(arrival->dgid));
 	}
-	if (done->len > RTE_MIN(rq->capacity, (uint32_t)rx->view.mtu))
+	if (done->len > RTE_MIN(rq->capacity, (uint32_t)rx->conf.mtu))
 		return IPOIB_RX_DROP_OVERSIZE;
 	arrival->type = ipoib_load16(&hdr->ether_type);
 	ipoib_classify(arrival->type, ip, done->len, &arrival->l3);
 	if (*kind == IPOIB_KIND_MALFORMED)
 		return IPOIB_RX_DROP_MALFORMED;
-	if (*kind == IPOIB_KIND_FOREIGN && !rx->view.native)
+	if (*kind == IPOIB_KIND_FOREIGN && !rx->conf.native)
 		return IPOIB_RX_DROP_UNSUPPORTED;
-	if (*kind != IPOIB_KIND_NEIGH && (*kind != IPOIB_KIND_DHCP || rx->view.native))
+	if (*kind != IPOIB_KIND_NEIGH && (*kind != IPOIB_KIND_DHCP || rx->conf.native))
 		*kind = IPOIB_KIND_DATA;
 	if (*kind != IPOIB_KIND_DATA && done->len > IPOIB_UD_MAX_MTU)
 		return IPOIB_RX_DROP_OVERSIZE;
@@ -126,11 +126,11 @@ parse(const struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct ipoib_a
 static uint64_t
 host_mac(const struct ipoib_receiver *rx, const struct ipoib_ip *ip)
 {
-	const struct ipoib_host *host =
-		rx->view.bridging ? ipoib_host_find(&rx->tables->hosts, ip) : NULL;
+	const struct ipoib_local_ip *host =
+		rx->conf.bridging ? ipoib_local_ip_find(&rx->tables->local_ips, ip) : NULL;
 	uint64_t mac = host != NULL ? IPOIB_LOAD(host->mac) : 0;
 
-	return mac != 0 ? mac : rx->view.mac;
+	return mac != 0 ? mac : rx->conf.mac;
 }
 
 static uint64_t
@@ -154,7 +154,7 @@ translate(struct ipoib_receiver *rx, const struct ipoib_arrival *arrival, const 
 	struct rte_ether_addr sender = ipoib_word_mac(arrival->from_mac);
 	struct ipoib_neigh_msg msg;
 
-	if (rx->view.native)
+	if (rx->conf.native)
 		return 0;
 	if (arrival->l3.kind == IPOIB_KIND_DHCP)
 		return ipoib_dhcp_to_ether(&rx->tables->dhcp, &sender, packet, arrival->l3.len, out,
@@ -165,7 +165,7 @@ translate(struct ipoib_receiver *rx, const struct ipoib_arrival *arrival, const 
 		const struct rte_pmd_ipoib_addr *addr = &arrival->neigh.target.addr;
 		uint64_t mac = 0;
 
-		if (ipoib_view_is_own(&rx->view, addr->gid, ipoib_addr_qpn(addr)))
+		if (ipoib_conf_is_own(&rx->conf, addr->gid, ipoib_addr_qpn(addr)))
 			mac = host_mac(rx, &msg.target_ip);
 		else if (ipoib_addr_same(addr, &arrival->from))
 			mac = arrival->from_mac;
@@ -186,7 +186,7 @@ take(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_completi
 
 	if (rx->pools.nb_small == 0)
 		return ipoib_rq_take(rq, done->slot, done->len);
-	m = ipoib_pools_alloc_small(&rx->pools, ipoib_view_l2_len(&rx->view) + done->len);
+	m = ipoib_pools_alloc_small(&rx->pools, ipoib_conf_l2_len(&rx->conf) + done->len);
 	if (m != NULL) {
 		ipoib_rq_read(rq, done->slot, done->len,
 			      (uint8_t *)rte_pktmbuf_append(m, done->len));
@@ -213,8 +213,9 @@ drop(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_completi
 static bool
 driver_answers(const struct ipoib_receiver *rx, const struct ipoib_neigh_msg *msg)
 {
-	return rx->view.resolving && msg->op == IPOIB_NEIGH_SOLICIT &&
-	       ipoib_host_is_configured(ipoib_host_find(&rx->tables->hosts, &msg->target_ip));
+	return rx->conf.resolving && msg->op == IPOIB_NEIGH_SOLICIT &&
+	       ipoib_local_ip_is_configured(
+		       ipoib_local_ip_find(&rx->tables->local_ips, &msg->target_ip));
 }
 
 /* ARP, ND and DHCP. Returns the reason for *m being NULL, or NO_DROP. */
@@ -251,7 +252,7 @@ receive_special(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct ipoib_arr
 		translated.len = len;
 		*m = take(rx, rq, &translated);
 	} else {
-		*m = from_bytes(&rx->pools, ipoib_view_l2_len(&rx->view), out, len);
+		*m = from_bytes(&rx->pools, ipoib_conf_l2_len(&rx->conf), out, len);
 		if (*m != NULL)
 			ipoib_rq_recycle(rq, done->slot);
 	}
@@ -280,8 +281,8 @@ ipoib_rx_receive(struct ipoib_receiver *rx, struct ipoib_rq *rq,
 	}
 	if (m == NULL)
 		return drop(rx, rq, done, reason);
-	push_link_header(m, &rx->view, &arrival,
-			 rx->view.native ? 0 : destination_mac(rx, &arrival));
+	push_link_header(m, &rx->conf, &arrival,
+			 rx->conf.native ? 0 : destination_mac(rx, &arrival));
 	m->port = rx->port_id;
 	return m;
 }

@@ -52,7 +52,7 @@ link_header_len(struct variant v)
 }
 
 static __rte_always_inline void
-write_link_header(const struct ipoib_view *view, const struct ipoib_peer *peer, uint8_t *ip,
+write_link_header(const struct ipoib_conf *conf, const struct ipoib_peer *peer, uint8_t *ip,
 		  rte_be16_t type, struct variant v)
 {
 	if (v.native) {
@@ -61,11 +61,11 @@ write_link_header(const struct ipoib_view *view, const struct ipoib_peer *peer, 
 		ipoib_store32(hdr->version, RTE_BE32(0x60000000));
 		ipoib_store32(&hdr->flags, IPOIB_LOAD(*(const uint32_t *)&peer->addr));
 		memcpy(hdr->sgid, peer->addr.gid, sizeof(hdr->sgid));
-		memcpy(hdr->dgid, view->addr.gid, sizeof(hdr->dgid));
+		memcpy(hdr->dgid, conf->addr.gid, sizeof(hdr->dgid));
 		ipoib_store32(&hdr->ether_type, ipoib_header_word(type));
 	} else {
 		/* Each store's last two bytes are overwritten by the next. */
-		ipoib_store64(ip - RTE_ETHER_HDR_LEN, view->mac);
+		ipoib_store64(ip - RTE_ETHER_HDR_LEN, conf->mac);
 		ipoib_store64(ip - RTE_ETHER_HDR_LEN + RTE_ETHER_ADDR_LEN, ipoib_peer_mac(peer));
 		ipoib_store16(ip - sizeof(type), type);
 	}
@@ -244,7 +244,7 @@ run(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, uint
 		bytes += len;
 		write_mbuf(m, rearm, ptype, len);
 		pkts[i] = m;
-		write_link_header(&rx->view, peer, ip, ipoib_load16(ip - IPOIB_HDR_LEN), v);
+		write_link_header(&rx->conf, peer, ip, ipoib_load16(ip - IPOIB_HDR_LEN), v);
 	}
 
 	n = limit + i;

@@ -41,7 +41,7 @@ static uint64_t
 mac_of(const struct ipoib_tables *tables, const struct ipoib_peer *peer,
        const struct rte_pmd_ipoib_addr *addr, const struct ipoib_ip *ip)
 {
-	const struct ipoib_pin *pin = ipoib_pin_by_ip(&tables->hosts, ip);
+	const struct ipoib_static_mac *pin = ipoib_static_mac_by_ip(&tables->local_ips, ip);
 
 	if (pin != NULL)
 		return pin->by_mac.key;

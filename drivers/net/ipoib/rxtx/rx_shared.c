@@ -76,7 +76,7 @@ run_shared(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkt
 {
 	const uint32_t l2_len = link_header_len(v);
 	const uint32_t min_len = rx->large.least - IPOIB_NATIVE_LEN;
-	const uint32_t max_len = RTE_MIN(rq->buf_len - RTE_PKTMBUF_HEADROOM, rx->view.mtu);
+	const uint32_t max_len = RTE_MIN(rq->buf_len - RTE_PKTMBUF_HEADROOM, rx->conf.mtu);
 	const uint8_t op_own = rq->cq.op_own;
 	const void *entry = first_completion(rq, v);
 	const rearm_pair rearm = {rx->rearm, 0};
@@ -117,7 +117,7 @@ run_shared(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkt
 
 		*elt = pkts[i];
 		repost_shared(rq, done.slot, pkts[i], &tail, one_region, v);
-		write_link_header(&rx->view, peer, ip, type, v);
+		write_link_header(&rx->conf, peer, ip, type, v);
 		write_mbuf(m, rearm, ptype, l2_len + done.len);
 		bytes += done.len;
 		pkts[i] = m;
@@ -153,8 +153,8 @@ uint16_t
 ipoib_rx_shared(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, uint16_t n)
 {
 	if (rq->cq.cqes == NULL)
-		return loop_shared(rx, rq, pkts, n, (struct variant){.native = rx->view.native});
-	if (rx->view.native)
+		return loop_shared(rx, rq, pkts, n, (struct variant){.native = rx->conf.native});
+	if (rx->conf.native)
 		return loop_shared(rx, rq, pkts, n,
 				   (struct variant){.direct = true, .native = true});
 	return loop_shared(rx, rq, pkts, n, (struct variant){.direct = true});

@@ -95,16 +95,16 @@ submit(struct ipoib_txq *txq, struct rte_mbuf *m, bool own)
 }
 
 static void
-list_sender(struct ipoib_txq *txq, struct ipoib_sender *sender)
+list_sender(struct ipoib_txq *txq, struct ipoib_rc_sq *sender)
 {
-	if (!sender->listed && (ipoib_sq_busy(&sender->sq) || ipoib_sender_failed(sender))) {
+	if (!sender->listed && (ipoib_sq_busy(&sender->sq) || ipoib_rc_sq_failed(sender))) {
 		sender->listed = true;
 		TAILQ_INSERT_TAIL(&txq->busy, sender, busy_link);
 	}
 }
 
 void
-ipoib_txq_unlist(struct ipoib_txq *txq, struct ipoib_sender *sender)
+ipoib_txq_unlist(struct ipoib_txq *txq, struct ipoib_rc_sq *sender)
 {
 	if (sender->listed)
 		TAILQ_REMOVE(&txq->busy, sender, busy_link);
@@ -114,8 +114,7 @@ ipoib_txq_unlist(struct ipoib_txq *txq, struct ipoib_sender *sender)
 static __rte_noinline void
 ring_senders(struct ipoib_txq *txq)
 {
-	for (struct ipoib_sender *sender = txq->dirty; sender != NULL;
-	     sender = sender->next_dirty) {
+	for (struct ipoib_rc_sq *sender = txq->dirty; sender != NULL; sender = sender->next_dirty) {
 		sender->dirty = false;
 		ipoib_sq_ring(&sender->sq);
 		list_sender(txq, sender);
@@ -143,7 +142,7 @@ reap(struct ipoib_txq *txq, struct ipoib_sq *sq)
 static __rte_noinline void
 reap_next_sender(struct ipoib_txq *txq)
 {
-	struct ipoib_sender *sender = TAILQ_FIRST(&txq->busy);
+	struct ipoib_rc_sq *sender = TAILQ_FIRST(&txq->busy);
 
 	reap(txq, &sender->sq);
 	ipoib_txq_unlist(txq, sender);
@@ -153,12 +152,12 @@ reap_next_sender(struct ipoib_txq *txq)
 static void
 reap_all(struct ipoib_txq *txq)
 {
-	struct ipoib_sender *sender, *next;
+	struct ipoib_rc_sq *sender, *next;
 
 	ipoib_sq_reap(txq->sq);
 	RTE_TAILQ_FOREACH_SAFE(sender, &txq->busy, busy_link, next) {
 		ipoib_sq_reap(&sender->sq);
-		if (!ipoib_sq_busy(&sender->sq) && !ipoib_sender_failed(sender))
+		if (!ipoib_sq_busy(&sender->sq) && !ipoib_rc_sq_failed(sender))
 			ipoib_txq_unlist(txq, sender);
 	}
 }
@@ -166,7 +165,7 @@ reap_all(struct ipoib_txq *txq)
 void
 ipoib_txq_reap(struct ipoib_txq *txq)
 {
-	struct ipoib_sender *sender;
+	struct ipoib_rc_sq *sender;
 	bool failed;
 
 	reap_all(txq);
@@ -178,7 +177,7 @@ ipoib_txq_reap(struct ipoib_txq *txq)
 }
 
 bool
-ipoib_txq_stalled(struct ipoib_txq *txq, struct ipoib_sender *sender)
+ipoib_txq_stalled(struct ipoib_txq *txq, struct ipoib_rc_sq *sender)
 {
 	uint32_t now = ipoib_now();
 
@@ -256,9 +255,9 @@ count_unheld(const struct ipoib_txq *txq, struct rte_mbuf **pkts, uint16_t n)
 		const struct rte_pmd_ipoib_hdr *hdr = rte_pktmbuf_mtod(pkts[i], const void *);
 		uint64_t key;
 
-		if (pkts[i]->data_len < ipoib_view_l2_len(&txq->view))
+		if (pkts[i]->data_len < ipoib_conf_l2_len(&txq->conf))
 			return i;
-		key = txq->view.native ? ipoib_addr_key(hdr->qpn, hdr->dgid)
+		key = txq->conf.native ? ipoib_addr_key(hdr->qpn, hdr->dgid)
 				       : ipoib_load64(hdr) & IPOIB_MAC_MASK;
 		if (txq->held_in[ipoib_hold_bucket(key)] != 0)
 			return i;
@@ -355,7 +354,7 @@ ipoib_txq_service(struct ipoib_txq *txq)
 	rte_atomic_thread_fence(__ATOMIC_SEQ_CST);
 	reap_all(txq);
 	/* A failed ring takes nothing, and trying would only ask for this call again. */
-	if (txq->sq->failed && txq->view.up)
+	if (txq->sq->failed && txq->conf.up)
 		return RETRY_FULL_MS;
 	retry_held(txq);
 	full = !drain_backlog(txq) || txq->congested;
@@ -402,7 +401,7 @@ ipoib_txq_discard(struct ipoib_txq *txq)
 void
 ipoib_txq_fence(struct ipoib_txq *txq)
 {
-	struct ipoib_sender *sender;
+	struct ipoib_rc_sq *sender;
 
 	ipoib_mr_cache_sync(&txq->regions, &txq->tables->regions);
 	txq->sq->elts_fence = txq->sq->elts_head;
@@ -424,7 +423,7 @@ past_fence(struct ipoib_sq *sq)
 bool
 ipoib_txq_past_fence(struct ipoib_txq *txq)
 {
-	struct ipoib_sender *sender;
+	struct ipoib_rc_sq *sender;
 	bool past;
 
 	ipoib_txq_reap(txq);

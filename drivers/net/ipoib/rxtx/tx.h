@@ -30,14 +30,14 @@
 #define IPOIB_BOUNCE_UD_SIZE 4224
 #define IPOIB_BOUNCE_RC_SIZE 8192
 
-enum ipoib_sender_state {
-	IPOIB_SENDER_CONNECTING, /* Packets wait. */
-	IPOIB_SENDER_READY,
-	IPOIB_SENDER_REFUSED, /* Packets go by UD. */
+enum ipoib_rc_sq_state {
+	IPOIB_RC_SQ_CONNECTING, /* Packets wait. */
+	IPOIB_RC_SQ_READY,
+	IPOIB_RC_SQ_REFUSED, /* Packets go by UD. */
 };
 
 /* The sending end of a connection from one Tx queue to one peer. Used inside the queue's gate. */
-struct ipoib_sender {
+struct ipoib_rc_sq {
 	uint8_t state;
 	bool used; /* Set by each send. */
 	bool dirty;
@@ -46,8 +46,8 @@ struct ipoib_sender {
 	uint32_t mtu;	  /* The longest IP packet that the peer takes. */
 	uint32_t watched; /* sq.done + 1, as it has been since watched_at. */
 	uint32_t watched_at;
-	struct ipoib_sender *next_dirty;
-	TAILQ_ENTRY(ipoib_sender) busy_link;
+	struct ipoib_rc_sq *next_dirty;
+	TAILQ_ENTRY(ipoib_rc_sq) busy_link;
 	struct ipoib_sq sq; /* Set up while READY. */
 };
 
@@ -113,9 +113,9 @@ struct __rte_cache_aligned ipoib_txq {
 	struct ipoib_map peers;		 /* The handle of the table that it searches. */
 	struct ipoib_tx_lengths lengths; /* Of its UD ring. */
 	struct ipoib_tx_tally tally;
-	struct ipoib_sender *dirty;	 /* Have WQEs to ring. */
-	TAILQ_HEAD(, ipoib_sender) busy; /* Have completions to come, or have failed. */
-	struct ipoib_view view;
+	struct ipoib_rc_sq *dirty;	/* Have WQEs to ring. */
+	TAILQ_HEAD(, ipoib_rc_sq) busy; /* Have completions to come, or have failed. */
+	struct ipoib_conf conf;
 
 	bool congested;		  /* A held packet waits only for room, so bursts take no more. */
 	struct rte_ring *backlog; /* Bursts that found the control plane in the gate. */
@@ -154,7 +154,7 @@ struct ipoib_frame {
 	struct ipoib_peer *peer; /* NULL for a group. */
 	struct ipoib_sq *sq;
 	const union ipoib_av *av; /* NULL on a connection. */
-	struct ipoib_sender *sender;
+	struct ipoib_rc_sq *sender;
 	uint32_t mtu;
 };
 
@@ -165,7 +165,7 @@ ipoib_hold_bucket(uint64_t key)
 }
 
 static inline void
-ipoib_txq_mark_dirty(struct ipoib_txq *txq, struct ipoib_sender *sender)
+ipoib_txq_mark_dirty(struct ipoib_txq *txq, struct ipoib_rc_sq *sender)
 {
 	IPOIB_STORE(sender->used, true);
 	if (sender->dirty)
@@ -176,15 +176,15 @@ ipoib_txq_mark_dirty(struct ipoib_txq *txq, struct ipoib_sender *sender)
 }
 
 static inline bool
-ipoib_sender_failed(const struct ipoib_sender *sender)
+ipoib_rc_sq_failed(const struct ipoib_rc_sq *sender)
 {
 	return sender->sq.failed || sender->stuck;
 }
 
-static inline struct ipoib_sender *
-ipoib_txq_sender(const struct ipoib_txq *txq, const struct ipoib_peer *peer)
+static inline struct ipoib_rc_sq *
+ipoib_txq_rc_sq(const struct ipoib_txq *txq, const struct ipoib_peer *peer)
 {
-	struct ipoib_sender **senders = IPOIB_ACQUIRE(peer->senders);
+	struct ipoib_rc_sq **senders = IPOIB_ACQUIRE(peer->rc_sqs);
 
 	return senders != NULL ? senders[txq->index] : NULL;
 }
@@ -210,7 +210,7 @@ ipoib_tx_sent(struct ipoib_txq *txq, const struct ipoib_frame *frame)
 	return IPOIB_CONSUMED;
 }
 
-/* rxtx/tx_fast.c. Sets the loops and their constants from the view. */
+/* rxtx/tx_fast.c. Sets the loops and their constants from the conf. */
 void ipoib_tx_choose_loop(struct ipoib_txq *txq, const struct ipoib_hca *hca);
 
 /* rxtx/tx_frame.c */
@@ -245,7 +245,7 @@ ipoib_tx_lone ipoib_tx_send_one;
 /* Reads all completions. */
 void ipoib_txq_reap(struct ipoib_txq *txq);
 /* Whether the peer of a busy sender has stopped taking packets. Call it when room is short. */
-bool ipoib_txq_stalled(struct ipoib_txq *txq, struct ipoib_sender *sender);
+bool ipoib_txq_stalled(struct ipoib_txq *txq, struct ipoib_rc_sq *sender);
 /* Sends what can leave by now. Returns in how many ms to call again, or 0 for no need. */
 unsigned int ipoib_txq_service(struct ipoib_txq *txq);
 /* Sends a packet of the driver's own. One that finds no room is counted and dropped. */
@@ -257,6 +257,6 @@ void ipoib_txq_discard(struct ipoib_txq *txq);
 void ipoib_txq_fence(struct ipoib_txq *txq);
 bool ipoib_txq_past_fence(struct ipoib_txq *txq);
 /* Takes a sender off the queue's lists, before its ring is freed. */
-void ipoib_txq_unlist(struct ipoib_txq *txq, struct ipoib_sender *sender);
+void ipoib_txq_unlist(struct ipoib_txq *txq, struct ipoib_rc_sq *sender);
 
 #endif /* IPOIB_RXTX_TX_H */

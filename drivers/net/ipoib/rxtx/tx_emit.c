@@ -195,7 +195,7 @@ emit(struct ipoib_txq *txq, const struct ipoib_frame *frame, const uint8_t *head
 static void
 watch_senders(struct ipoib_txq *txq)
 {
-	struct ipoib_sender *sender;
+	struct ipoib_rc_sq *sender;
 
 	TAILQ_FOREACH(sender, &txq->busy, busy_link)
 		ipoib_txq_stalled(txq, sender);

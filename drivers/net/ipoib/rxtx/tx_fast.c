@@ -10,7 +10,7 @@ void
 ipoib_tx_release_mixed(const struct ipoib_txq *txq, struct ipoib_sq *sq, struct rte_mbuf **pkts,
 		       uint32_t n)
 {
-	const uint32_t longest = sq->max_inline + ipoib_view_l2_len(&txq->view) - IPOIB_HDR_LEN;
+	const uint32_t longest = sq->max_inline + ipoib_conf_l2_len(&txq->conf) - IPOIB_HDR_LEN;
 	struct rte_mbuf *spent[MAX_RUN];
 	uint32_t nb_spent = 0;
 
@@ -76,17 +76,17 @@ ipoib_tx_choose_loop(struct ipoib_txq *txq, const struct ipoib_hca *hca)
 		 {ipoib_tx_avx2_native, ipoib_tx_avx2_native_connected, ipoib_tx_avx2_native_lone}},
 #endif
 	};
-	const typeof(paths[0][0]) *path = &paths[hca->direct + hca->vector][txq->view.native];
+	const typeof(paths[0][0]) *path = &paths[hca->direct + hca->vector][txq->conf.native];
 	const struct ipoib_peers *peers = &txq->tables->peers;
 
 	txq->loop = NULL;
 	txq->lone = NULL;
-	if (!txq->view.up || txq->view.bridging)
+	if (!txq->conf.up || txq->conf.bridging)
 		return;
-	txq->peers = txq->view.native ? peers->by_addr : peers->by_mac;
-	txq->lengths = lengths_for(txq->sq, txq->view.ud_mtu);
+	txq->peers = txq->conf.native ? peers->by_addr : peers->by_mac;
+	txq->lengths = lengths_for(txq->sq, txq->conf.ud_mtu);
 	txq->unplain_flags = txq->offload_flags | IPOIB_MBUF_ATTACHED;
-	txq->loop = txq->view.connected ? path->connected : path->datagram;
-	if (!txq->view.connected)
+	txq->loop = txq->conf.connected ? path->connected : path->datagram;
+	if (!txq->conf.connected)
 		txq->lone = path->lone;
 }

@@ -83,7 +83,7 @@ parse(const struct ipoib_txq *txq, struct ipoib_job *job, struct ipoib_frame *fr
 	bool segmented;
 
 	frame->job = job;
-	frame->native = txq->view.native || job->own;
+	frame->native = txq->conf.native || job->own;
 	frame->l2_len = frame->native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
 	frame->len = m->pkt_len;
 	frame->flags = m->ol_flags & txq->offload_flags;
@@ -193,7 +193,7 @@ report_too_big(struct ipoib_txq *txq, const struct ipoib_frame *frame)
 	if (len == 0)
 		return;
 	txq->too_big_at = now;
-	ipoib_rxq_inject(txq->reply_to, &txq->view, frame->peer, frame->src_mac, frame->type, icmp,
+	ipoib_rxq_inject(txq->reply_to, &txq->conf, frame->peer, frame->src_mac, frame->type, icmp,
 			 len);
 }
 
@@ -226,7 +226,7 @@ ipoib_tx_send(struct ipoib_txq *txq, struct ipoib_job *job)
 	if (frame.l3.kind == IPOIB_KIND_FOREIGN ||
 	    (frame.native && frame.l3.kind == IPOIB_KIND_DHCP))
 		frame.l3.kind = IPOIB_KIND_DATA;
-	if ((wire_len(&frame, &piece) > txq->view.mtu && !job->own) ||
+	if ((wire_len(&frame, &piece) > txq->conf.mtu && !job->own) ||
 	    (frame.l3.kind != IPOIB_KIND_DATA && frame.l3.len > IPOIB_UD_MAX_MTU))
 		return ipoib_tx_drop(txq, job, IPOIB_TX_DROP_OVERSIZE);
 	if (frame.flags != 0 && !segmented)
@@ -234,7 +234,7 @@ ipoib_tx_send(struct ipoib_txq *txq, struct ipoib_job *job)
 
 	/* Groups that are reported while the link is down are joined when it comes up. */
 	verdict = ipoib_tx_inspect(txq, &frame, &piece);
-	if (verdict == IPOIB_PASS && !txq->view.up)
+	if (verdict == IPOIB_PASS && !txq->conf.up)
 		return ipoib_tx_drop(txq, job, IPOIB_TX_DROP_LINK_DOWN);
 	if (verdict == IPOIB_PASS)
 		verdict = ipoib_tx_route(txq, &frame);

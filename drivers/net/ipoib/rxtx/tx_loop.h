@@ -236,7 +236,7 @@ run_limit(const struct ipoib_sq *sq, uint32_t n, struct variant v)
 
 /* Whether a packet is ordinary and belongs to this ring. Finds its peer. */
 static __rte_always_inline bool
-admit(const struct ipoib_txq *txq, const struct ipoib_sender *sender, const uint8_t *ip, size_t len,
+admit(const struct ipoib_txq *txq, const struct ipoib_rc_sq *sender, const uint8_t *ip, size_t len,
       const struct ipoib_peer **peer, struct variant v)
 {
 	const uint8_t *frame = ip - link_header_len(v);
@@ -246,7 +246,7 @@ admit(const struct ipoib_txq *txq, const struct ipoib_sender *sender, const uint
 	if (!find_peer(txq, frame, peer, v))
 		return false;
 	return !v.connected || (wants_connection(*peer, frame, v) == v.rc &&
-				(!v.rc || ipoib_txq_sender(txq, *peer) == sender));
+				(!v.rc || ipoib_txq_rc_sq(txq, *peer) == sender));
 }
 
 static __rte_always_inline struct ipoib_tx_lengths
@@ -312,7 +312,7 @@ settle(struct ipoib_txq *txq, struct ipoib_sq *sq, size_t n, size_t bytes)
 
 /* The packets must all go by sender, or all by UD if that is NULL. */
 static __rte_always_inline uint16_t
-run(struct ipoib_txq *txq, struct ipoib_sender *sender, struct rte_mbuf **pkts, uint32_t n,
+run(struct ipoib_txq *txq, struct ipoib_rc_sq *sender, struct rte_mbuf **pkts, uint32_t n,
     struct variant v)
 {
 	const size_t l2_len = link_header_len(v);
@@ -326,7 +326,7 @@ run(struct ipoib_txq *txq, struct ipoib_sender *sender, struct rte_mbuf **pkts, 
 	size_t len;
 
 	if (v.rc) {
-		of_sender = lengths_for(sq, RTE_MIN(sender->mtu, txq->view.mtu));
+		of_sender = lengths_for(sq, RTE_MIN(sender->mtu, txq->conf.mtu));
 		lengths = &of_sender;
 	}
 	*tally = (struct ipoib_tx_tally){.pkts = pkts, .pool = pkts[0]->pool};
@@ -414,17 +414,17 @@ run_connected(struct ipoib_txq *txq, struct rte_mbuf **pkts, uint16_t n, struct 
 {
 	const uint8_t *frame = rte_pktmbuf_mtod(pkts[0], const uint8_t *);
 	const struct ipoib_peer *peer;
-	struct ipoib_sender *sender;
+	struct ipoib_rc_sq *sender;
 
 	v.connected = true;
-	if (pkts[0]->data_len < ipoib_view_l2_len(&txq->view))
+	if (pkts[0]->data_len < ipoib_conf_l2_len(&txq->conf))
 		return 0;
 	if (!find_peer(txq, frame, &peer, v))
 		return 0;
 	if (!wants_connection(peer, frame, v))
 		return run(txq, NULL, pkts, n, v);
-	sender = ipoib_txq_sender(txq, peer);
-	if (sender == NULL || sender->state != IPOIB_SENDER_READY)
+	sender = ipoib_txq_rc_sq(txq, peer);
+	if (sender == NULL || sender->state != IPOIB_RC_SQ_READY)
 		return 0;
 	v.rc = true;
 	return run(txq, sender, pkts, n, v);

@@ -36,16 +36,16 @@ is_peer_mac(const struct ipoib_txq *txq, uint64_t mac)
 {
 	const struct ipoib_tables *tables = txq->tables;
 
-	if (mac == txq->view.mac)
+	if (mac == txq->conf.mac)
 		return false;
 	if (ipoib_peer_by_mac(&tables->peers, mac) != NULL ||
-	    ipoib_pin_by_mac(&tables->hosts, mac) != NULL)
+	    ipoib_static_mac_by_mac(&tables->local_ips, mac) != NULL)
 		return true;
 	if (ipoib_word_mac(mac).addr_bytes[0] != IPOIB_PEER_MAC_PREFIX)
 		return false;
-	for (unsigned int i = 0; i < txq->view.nb_qpns; i++) {
+	for (unsigned int i = 0; i < txq->conf.nb_qpns; i++) {
 		struct rte_pmd_ipoib_addr own =
-			ipoib_addr_make(0, txq->view.qpns[i], txq->view.addr.gid);
+			ipoib_addr_make(0, txq->conf.qpns[i], txq->conf.addr.gid);
 
 		if (ipoib_peers_derive_mac(&tables->peers, &own) == mac)
 			return true;
@@ -67,13 +67,13 @@ refuse_reflection(struct ipoib_txq *txq, struct ipoib_frame *frame)
 	/* A forwarder rewrites the source MAC, and ND may hold no other. */
 	if (frame->l3.kind == IPOIB_KIND_NEIGH && !has_sender &&
 	    ipoib_peer_by_ip(&txq->tables->peers, &frame->neigh.sender_ip) != NULL &&
-	    ipoib_host_find(&txq->tables->hosts, &frame->neigh.sender_ip) == NULL)
+	    ipoib_local_ip_find(&txq->tables->local_ips, &frame->neigh.sender_ip) == NULL)
 		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_REFLECTED);
 	for (unsigned int i = 0; i < RTE_DIM(senders); i++) {
 		if (is_peer_mac(txq, senders[i]))
 			return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_REFLECTED);
 		/* It may be a sender that the control plane has yet to add. */
-		if (!settled && senders[i] != txq->view.mac &&
+		if (!settled && senders[i] != txq->conf.mac &&
 		    ipoib_word_mac(senders[i]).addr_bytes[0] == IPOIB_PEER_MAC_PREFIX)
 			return IPOIB_WAIT;
 	}
@@ -88,7 +88,7 @@ refuse_native_reflection(struct ipoib_txq *txq, struct ipoib_frame *frame)
 
 	if ((frame->multicast && ipoib_addr_qpn(&frame->dst) != IPOIB_QPN_MULTICAST) ||
 	    (frame->l3.kind == IPOIB_KIND_NEIGH && frame->neigh.has_sender &&
-	     !ipoib_view_is_own(&txq->view, sender->gid, ipoib_addr_qpn(sender))))
+	     !ipoib_conf_is_own(&txq->conf, sender->gid, ipoib_addr_qpn(sender))))
 		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_REFLECTED);
 	return IPOIB_PASS;
 }
@@ -99,7 +99,7 @@ note_report(void *arg, const struct ipoib_ip *group, bool join)
 	const struct reporter *reporter = arg;
 
 	ipoib_requests_post(reporter->requests,
-			    &(struct ipoib_request){.type = IPOIB_REQUEST_REPORT,
+			    &(struct ipoib_request){.type = IPOIB_REQUEST_IGMP_MLD,
 						    .flags = join ? 0 : IPOIB_REQUEST_F_LEAVE,
 						    .mac = reporter->mac,
 						    .ip = *group});
@@ -109,7 +109,7 @@ note_report(void *arg, const struct ipoib_ip *group, bool join)
 static uint64_t
 host_mac(const struct ipoib_txq *txq, const struct ipoib_frame *frame)
 {
-	if (frame->native || !txq->view.promiscuous || frame->src_mac == txq->view.mac)
+	if (frame->native || !txq->conf.promiscuous || frame->src_mac == txq->conf.mac)
 		return 0;
 	return frame->src_mac;
 }
@@ -117,7 +117,7 @@ host_mac(const struct ipoib_txq *txq, const struct ipoib_frame *frame)
 static bool
 host_is_known(const struct ipoib_txq *txq, const struct ipoib_ip *ip, uint64_t mac)
 {
-	const struct ipoib_host *host = ipoib_host_find(&txq->tables->hosts, ip);
+	const struct ipoib_local_ip *host = ipoib_local_ip_find(&txq->tables->local_ips, ip);
 
 	return host != NULL && IPOIB_LOAD(host->mac) == mac;
 }
@@ -129,7 +129,7 @@ note_neigh(struct ipoib_txq *txq, struct ipoib_frame *frame)
 	struct ipoib_requests *requests = &txq->tables->requests;
 	const struct ipoib_neigh_msg *msg = &frame->neigh;
 	const struct ipoib_request request = {
-		.type = IPOIB_REQUEST_HOST,
+		.type = IPOIB_REQUEST_LOCAL_IP,
 		.flags = IPOIB_REQUEST_F_NEIGH |
 			 (msg->op == IPOIB_NEIGH_SOLICIT ? IPOIB_REQUEST_F_SOLICIT : 0) |
 			 (msg->has_sender ? 0 : IPOIB_REQUEST_F_WEAK) |
@@ -156,17 +156,17 @@ static void
 note_bridged_source(struct ipoib_txq *txq, const struct ipoib_frame *frame)
 {
 	const struct ipoib_request request = {
-		.type = IPOIB_REQUEST_HOST,
+		.type = IPOIB_REQUEST_LOCAL_IP,
 		.mac = host_mac(txq, frame),
 		.ip = frame->l3.src,
 	};
-	const struct ipoib_host *host;
+	const struct ipoib_local_ip *host;
 
 	if (request.mac == 0 || !ipoib_ip_is_unicast(&request.ip))
 		return;
-	host = ipoib_host_find(&txq->tables->hosts, &request.ip);
-	if (host != NULL &&
-	    (IPOIB_LOAD(host->mac) == request.mac || IPOIB_LOAD(host->origin) != IPOIB_HOST_SEEN))
+	host = ipoib_local_ip_find(&txq->tables->local_ips, &request.ip);
+	if (host != NULL && (IPOIB_LOAD(host->mac) == request.mac ||
+			     IPOIB_LOAD(host->origin) != IPOIB_LOCAL_IP_SEEN))
 		return;
 	if (!is_peer_mac(txq, request.mac))
 		ipoib_requests_post(&txq->tables->requests, &request);
@@ -180,7 +180,7 @@ ipoib_tx_inspect(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_
 	uint8_t packet[IPOIB_UD_MAX_MTU];
 	uint32_t len = 0;
 
-	if (kind == IPOIB_KIND_NEIGH || kind == IPOIB_KIND_REPORT)
+	if (kind == IPOIB_KIND_NEIGH || kind == IPOIB_KIND_IGMP_MLD)
 		len = flatten(piece, packet);
 	if (kind == IPOIB_KIND_NEIGH &&
 	    ipoib_neigh_parse(form_of(frame), frame->type, packet, len, &frame->neigh) != 0)
@@ -199,12 +199,12 @@ ipoib_tx_inspect(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_
 	if (frame->job->noted)
 		return IPOIB_PASS;
 	frame->job->noted = true;
-	if (kind == IPOIB_KIND_REPORT &&
-	    ipoib_report_parse(packet, len, note_report,
-			       &(struct reporter){&txq->tables->requests, host_mac(txq, frame)}) <
+	if (kind == IPOIB_KIND_IGMP_MLD &&
+	    ipoib_igmp_mld_parse(packet, len, note_report,
+				 &(struct reporter){&txq->tables->requests, host_mac(txq, frame)}) <
 		    0)
 		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_MALFORMED);
-	if (txq->view.bridging)
+	if (txq->conf.bridging)
 		note_bridged_source(txq, frame);
 	return IPOIB_PASS;
 }
@@ -217,14 +217,14 @@ translate_addresses(const struct ipoib_txq *txq, const struct ipoib_frame *frame
 	uint64_t target_mac = ipoib_mac_word(&msg->target.mac);
 	const struct ipoib_peer *target;
 
-	msg->sender.addr = ipoib_view_addr_for(&txq->view, frame->peer);
+	msg->sender.addr = ipoib_conf_addr_for(&txq->conf, frame->peer);
 	if (frame->native || !msg->has_target)
 		return;
 	target = ipoib_peer_by_mac(&txq->tables->peers, target_mac);
 	if (target != NULL && ipoib_addr_placeholder_lid(&target->addr) == 0)
 		msg->target.addr = ipoib_peer_addr(target);
-	else if (target_mac == frame->src_mac || target_mac == txq->view.mac ||
-		 ipoib_host_find(&txq->tables->hosts, &msg->target_ip) != NULL)
+	else if (target_mac == frame->src_mac || target_mac == txq->conf.mac ||
+		 ipoib_local_ip_find(&txq->tables->local_ips, &msg->target_ip) != NULL)
 		msg->target.addr = msg->sender.addr;
 	else
 		msg->has_target = false;

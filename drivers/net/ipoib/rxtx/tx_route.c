@@ -59,7 +59,7 @@ use_dest(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_dest *de
 	}
 	frame->sq = txq->sq;
 	frame->av = &dest->av;
-	frame->mtu = txq->view.ud_mtu;
+	frame->mtu = txq->conf.ud_mtu;
 	return ipoib_txq_holds(txq, frame->job->key) ? IPOIB_WAIT : IPOIB_PASS;
 }
 
@@ -84,25 +84,25 @@ to_group(struct ipoib_txq *txq, struct ipoib_frame *frame, const union ibv_gid *
 static enum ipoib_verdict
 use_connection(struct ipoib_txq *txq, struct ipoib_frame *frame)
 {
-	struct ipoib_sender *sender = ipoib_txq_sender(txq, frame->peer);
+	struct ipoib_rc_sq *sender = ipoib_txq_rc_sq(txq, frame->peer);
 
 	if (sender == NULL)
 		return ask(txq, frame->job,
 			   &(struct ipoib_request){.type = IPOIB_REQUEST_CONNECT,
 						   .queue = txq->index,
 						   .addr = ipoib_peer_addr(frame->peer)});
-	if (sender->state == IPOIB_SENDER_REFUSED) {
+	if (sender->state == IPOIB_RC_SQ_REFUSED) {
 		IPOIB_STORE(sender->used, true);
 		return IPOIB_PASS;
 	}
-	if (sender->state == IPOIB_SENDER_CONNECTING || ipoib_sender_failed(sender))
+	if (sender->state == IPOIB_RC_SQ_CONNECTING || ipoib_rc_sq_failed(sender))
 		return IPOIB_WAIT;
 	if (ipoib_sq_room(&sender->sq) == 0 && sender->listed && ipoib_txq_stalled(txq, sender))
 		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_STALLED);
 	frame->sender = sender;
 	frame->sq = &sender->sq;
 	frame->av = NULL;
-	frame->mtu = RTE_MIN(sender->mtu, txq->view.mtu);
+	frame->mtu = RTE_MIN(sender->mtu, txq->conf.mtu);
 	return IPOIB_PASS;
 }
 
@@ -118,7 +118,7 @@ to_peer(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_peer *pee
 
 	frame->peer = peer;
 	/* Address resolution must not depend on a connection. */
-	if (!txq->view.connected || !(flags & RTE_PMD_IPOIB_FLAG_RC) ||
+	if (!txq->conf.connected || !(flags & RTE_PMD_IPOIB_FLAG_RC) ||
 	    frame->l3.kind == IPOIB_KIND_NEIGH)
 		return verdict;
 	return verdict == IPOIB_PASS ? use_connection(txq, frame) : verdict;
@@ -146,19 +146,19 @@ to_mac(struct ipoib_txq *txq, struct ipoib_frame *frame)
 	bool settled = ipoib_requests_served(&tables->requests, job->ticket);
 	struct ipoib_peer *peer = ipoib_peer_by_mac(&tables->peers, frame->dst_mac);
 	const struct ipoib_ip *dst = &frame->l3.dst;
-	const struct ipoib_pin *pin;
+	const struct ipoib_static_mac *pin;
 
 	job->key = frame->dst_mac;
 	if (peer != NULL)
 		return to_peer(txq, frame, peer);
-	pin = ipoib_pin_by_mac(&tables->hosts, frame->dst_mac);
+	pin = ipoib_static_mac_by_mac(&tables->local_ips, frame->dst_mac);
 	if (pin != NULL)
 		return to_ip(txq, frame, &pin->ip);
 	/* The application may be answering a sender that the control plane has yet to add. */
 	if (!settled && ipoib_word_mac(frame->dst_mac).addr_bytes[0] == IPOIB_PEER_MAC_PREFIX)
 		return IPOIB_WAIT;
-	if (!txq->view.resolving || frame->l3.ptype == 0 || !ipoib_ip_is_unicast(dst) ||
-	    ipoib_host_find(&tables->hosts, dst) != NULL)
+	if (!txq->conf.resolving || frame->l3.ptype == 0 || !ipoib_ip_is_unicast(dst) ||
+	    ipoib_local_ip_find(&tables->local_ips, dst) != NULL)
 		return ipoib_tx_drop(txq, job, IPOIB_TX_DROP_UNKNOWN_DESTINATION);
 	job->key = ipoib_map_fold(&tables->peers.by_ip, dst);
 	return to_ip(txq, frame, dst);
@@ -189,11 +189,11 @@ ipoib_tx_route(struct ipoib_txq *txq, struct ipoib_frame *frame)
 	if (!frame->multicast)
 		return frame->native ? to_addr(txq, frame) : to_mac(txq, frame);
 	if (!frame->native) {
-		mgid = ipoib_mgid_from_ip(txq->view.link, &frame->l3.dst);
+		mgid = ipoib_mgid_from_ip(txq->conf.link, &frame->l3.dst);
 		return to_group(txq, frame, &mgid);
 	}
 	memcpy(&mgid, frame->dst.gid, sizeof(mgid));
-	if (!ipoib_mgid_localize(txq->view.link, &mgid))
+	if (!ipoib_mgid_localize(txq->conf.link, &mgid))
 		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_UNKNOWN_DESTINATION);
 	return to_group(txq, frame, &mgid);
 }

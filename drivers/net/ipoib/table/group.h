@@ -17,7 +17,7 @@
 enum ipoib_reason {
 	IPOIB_FOR_LINK = 1 << 0, /* Broadcast, all-hosts, all-nodes, and those of ip=. */
 	IPOIB_FOR_MAC_LIST = 1 << 1,
-	IPOIB_FOR_REPORT = 1 << 2, /* IGMP, MLD or ND revealed it. */
+	IPOIB_FOR_IGMP_MLD = 1 << 2, /* IGMP, MLD or ND revealed it. */
 	IPOIB_FOR_API = 1 << 3,
 	IPOIB_FOR_ALLMULTI = 1 << 4,
 };

@@ -12,24 +12,24 @@
 #include "table/local_ip.h"
 #include "util/counters.h"
 
-struct ipoib_host *
-ipoib_host_find(const struct ipoib_hosts *hosts, const struct ipoib_ip *ip)
+struct ipoib_local_ip *
+ipoib_local_ip_find(const struct ipoib_local_ips *hosts, const struct ipoib_ip *ip)
 {
 	struct ipoib_node *node = ipoib_map_find(&hosts->by_ip, ipoib_map_fold(&hosts->by_ip, ip));
 
-	while (node != NULL && !ipoib_ip_same(&((struct ipoib_host *)node)->ip, ip))
+	while (node != NULL && !ipoib_ip_same(&((struct ipoib_local_ip *)node)->ip, ip))
 		node = ipoib_map_next(node);
-	return (struct ipoib_host *)node;
+	return (struct ipoib_local_ip *)node;
 }
 
-struct ipoib_pin *
-ipoib_pin_by_ip(const struct ipoib_hosts *hosts, const struct ipoib_ip *ip)
+struct ipoib_static_mac *
+ipoib_static_mac_by_ip(const struct ipoib_local_ips *hosts, const struct ipoib_ip *ip)
 {
 	const struct ipoib_map *map = &hosts->pins_by_ip;
 
 	for (struct ipoib_node *node = ipoib_map_find(map, ipoib_map_fold(map, ip)); node != NULL;
 	     node = ipoib_map_next(node)) {
-		struct ipoib_pin *pin = container_of(node, struct ipoib_pin, by_ip);
+		struct ipoib_static_mac *pin = container_of(node, struct ipoib_static_mac, by_ip);
 
 		if (ipoib_ip_same(&pin->ip, ip))
 			return pin;
@@ -38,11 +38,11 @@ ipoib_pin_by_ip(const struct ipoib_hosts *hosts, const struct ipoib_ip *ip)
 }
 
 int
-ipoib_hosts_init(struct ipoib_hosts *hosts, struct ipoib_grace *grace, uint64_t *counters)
+ipoib_local_ips_init(struct ipoib_local_ips *hosts, struct ipoib_grace *grace, uint64_t *counters)
 {
 	hosts->grace = grace;
 	hosts->counters = counters;
-	for (unsigned int i = 0; i < IPOIB_HOST_ORIGINS; i++)
+	for (unsigned int i = 0; i < IPOIB_LOCAL_IP_ORIGINS; i++)
 		TAILQ_INIT(&hosts->lists[i]);
 	if (ipoib_map_init(&hosts->by_ip) != 0 || ipoib_map_init(&hosts->pins_by_mac) != 0 ||
 	    ipoib_map_init(&hosts->pins_by_ip) != 0)
@@ -51,21 +51,21 @@ ipoib_hosts_init(struct ipoib_hosts *hosts, struct ipoib_grace *grace, uint64_t 
 }
 
 void
-ipoib_hosts_fini(struct ipoib_hosts *hosts)
+ipoib_local_ips_fini(struct ipoib_local_ips *hosts)
 {
-	for (unsigned int i = 0; i < IPOIB_HOST_ORIGINS; i++) {
+	for (unsigned int i = 0; i < IPOIB_LOCAL_IP_ORIGINS; i++) {
 		while (!TAILQ_EMPTY(&hosts->lists[i]))
-			ipoib_host_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
+			ipoib_local_ip_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
 	}
 	while (!LIST_EMPTY(&hosts->pins))
-		ipoib_pin_remove(hosts, LIST_FIRST(&hosts->pins));
+		ipoib_static_mac_remove(hosts, LIST_FIRST(&hosts->pins));
 	ipoib_map_fini(&hosts->by_ip);
 	ipoib_map_fini(&hosts->pins_by_mac);
 	ipoib_map_fini(&hosts->pins_by_ip);
 }
 
 void
-ipoib_host_remove(struct ipoib_hosts *hosts, struct ipoib_host *host)
+ipoib_local_ip_remove(struct ipoib_local_ips *hosts, struct ipoib_local_ip *host)
 {
 	ipoib_map_remove(&hosts->by_ip, &host->node);
 	TAILQ_REMOVE(&hosts->lists[host->origin], host, link);
@@ -75,13 +75,13 @@ ipoib_host_remove(struct ipoib_hosts *hosts, struct ipoib_host *host)
 }
 
 static bool
-make_room(struct ipoib_hosts *hosts, enum ipoib_host_origin newcomer)
+make_room(struct ipoib_local_ips *hosts, enum ipoib_local_ip_origin newcomer)
 {
-	if (hosts->count < IPOIB_MAX_HOSTS)
+	if (hosts->count < IPOIB_MAX_LOCAL_IPS)
 		return true;
-	for (unsigned int i = 0; i <= newcomer && i < IPOIB_HOST_CONFIGURED; i++) {
+	for (unsigned int i = 0; i <= newcomer && i < IPOIB_LOCAL_IP_CONFIGURED; i++) {
 		if (!TAILQ_EMPTY(&hosts->lists[i])) {
-			ipoib_host_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
+			ipoib_local_ip_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
 			ipoib_count(hosts->counters, IPOIB_HOSTS_EVICTED, 1);
 			return true;
 		}
@@ -90,10 +90,10 @@ make_room(struct ipoib_hosts *hosts, enum ipoib_host_origin newcomer)
 }
 
 int
-ipoib_host_set(struct ipoib_hosts *hosts, const struct ipoib_ip *ip, uint64_t mac,
-	       enum ipoib_host_origin origin)
+ipoib_local_ip_set(struct ipoib_local_ips *hosts, const struct ipoib_ip *ip, uint64_t mac,
+		   enum ipoib_local_ip_origin origin)
 {
-	struct ipoib_host *host = ipoib_host_find(hosts, ip);
+	struct ipoib_local_ip *host = ipoib_local_ip_find(hosts, ip);
 
 	if (host != NULL) {
 		if (origin < host->origin)
@@ -108,7 +108,7 @@ ipoib_host_set(struct ipoib_hosts *hosts, const struct ipoib_ip *ip, uint64_t ma
 		host = malloc(sizeof(*host));
 		if (host == NULL)
 			return -ENOMEM;
-		*host = (struct ipoib_host){.ip = *ip, .mac = mac, .origin = origin};
+		*host = (struct ipoib_local_ip){.ip = *ip, .mac = mac, .origin = origin};
 		hosts->count++;
 		ipoib_map_add(&hosts->by_ip, &host->node, ipoib_map_fold(&hosts->by_ip, ip));
 	}
@@ -118,28 +118,28 @@ ipoib_host_set(struct ipoib_hosts *hosts, const struct ipoib_ip *ip, uint64_t ma
 }
 
 void
-ipoib_hosts_forget_bridged(struct ipoib_hosts *hosts)
+ipoib_local_ips_forget_bridged(struct ipoib_local_ips *hosts)
 {
-	struct ipoib_host *host, *next;
+	struct ipoib_local_ip *host, *next;
 
-	for (unsigned int i = 0; i < IPOIB_HOST_ORIGINS; i++) {
+	for (unsigned int i = 0; i < IPOIB_LOCAL_IP_ORIGINS; i++) {
 		RTE_TAILQ_FOREACH_SAFE(host, &hosts->lists[i], link, next) {
 			if (host->mac != 0)
-				ipoib_host_remove(hosts, host);
+				ipoib_local_ip_remove(hosts, host);
 		}
 	}
 }
 
 int
-ipoib_pin_add(struct ipoib_hosts *hosts, uint64_t mac, const struct ipoib_ip *ip)
+ipoib_static_mac_add(struct ipoib_local_ips *hosts, uint64_t mac, const struct ipoib_ip *ip)
 {
-	struct ipoib_pin *pin = ipoib_pin_by_mac(hosts, mac);
+	struct ipoib_static_mac *pin = ipoib_static_mac_by_mac(hosts, mac);
 
 	if (pin != NULL && ipoib_ip_same(&pin->ip, ip))
 		return 0;
-	if (pin != NULL || ipoib_pin_by_ip(hosts, ip) != NULL)
+	if (pin != NULL || ipoib_static_mac_by_ip(hosts, ip) != NULL)
 		return -EEXIST;
-	if (hosts->nb_pins == IPOIB_MAX_PINS)
+	if (hosts->nb_pins == IPOIB_MAX_STATIC_MACS)
 		return -ENOSPC;
 	pin = calloc(1, sizeof(*pin));
 	if (pin == NULL)
@@ -153,7 +153,7 @@ ipoib_pin_add(struct ipoib_hosts *hosts, uint64_t mac, const struct ipoib_ip *ip
 }
 
 void
-ipoib_pin_remove(struct ipoib_hosts *hosts, struct ipoib_pin *pin)
+ipoib_static_mac_remove(struct ipoib_local_ips *hosts, struct ipoib_static_mac *pin)
 {
 	ipoib_map_remove(&hosts->pins_by_mac, &pin->by_mac);
 	ipoib_map_remove(&hosts->pins_by_ip, &pin->by_ip);

@@ -24,7 +24,7 @@
 /* The first byte of a MAC that is derived from a link address. */
 #define IPOIB_PEER_MAC_PREFIX 0x12
 
-struct ipoib_sender;
+struct ipoib_rc_sq;
 
 enum ipoib_query {
 	IPOIB_QUERY_NONE,
@@ -60,7 +60,7 @@ struct ipoib_peer {
 	uint32_t serial; /* Counts peers; picks the Rx queue under rx_spread=peer. */
 	uint32_t holds;	 /* While not 0 the peer is never evicted. */
 	/* One for each Tx queue, each used inside that queue's gate. NULL without connections. */
-	struct ipoib_sender **senders;
+	struct ipoib_rc_sq **rc_sqs;
 
 	/* For the control plane alone. */
 	LIST_ENTRY(ipoib_peer) by_lid;

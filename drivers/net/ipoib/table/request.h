@@ -15,14 +15,14 @@
 #define IPOIB_MAX_REQUESTS 4096
 
 enum ipoib_request_type {
-	IPOIB_REQUEST_LEARN,   /* addr sent a packet from lid and qpn, with source address ip. */
-	IPOIB_REQUEST_PATH,    /* Packets go to addr. */
-	IPOIB_REQUEST_GROUP,   /* Packets go to the group with addr.gid. */
-	IPOIB_REQUEST_RESOLVE, /* Packets go to ip. */
-	IPOIB_REQUEST_HOST,    /* The application sent a packet from ip and mac. */
-	IPOIB_REQUEST_REPORT,  /* It joined or left the group ip, as mac. */
-	IPOIB_REQUEST_CONNECT, /* Tx queue "queue" has packets for addr. */
-	IPOIB_REQUEST_REGION,  /* Packets come from memory near "memory". */
+	IPOIB_REQUEST_LEARN,	/* addr sent a packet from lid and qpn, with source address ip. */
+	IPOIB_REQUEST_PATH,	/* Packets go to addr. */
+	IPOIB_REQUEST_GROUP,	/* Packets go to the group with addr.gid. */
+	IPOIB_REQUEST_RESOLVE,	/* Packets go to ip. */
+	IPOIB_REQUEST_LOCAL_IP, /* The application sent a packet from ip and mac. */
+	IPOIB_REQUEST_IGMP_MLD, /* It joined or left the group ip, as mac. */
+	IPOIB_REQUEST_CONNECT,	/* Tx queue "queue" has packets for addr. */
+	IPOIB_REQUEST_REGION,	/* Packets come from memory near "memory". */
 };
 
 enum ipoib_request_flag {

@@ -19,7 +19,7 @@
 struct ipoib_tables {
 	struct ipoib_peers peers;
 	struct ipoib_groups groups;
-	struct ipoib_hosts hosts;
+	struct ipoib_local_ips local_ips;
 	struct ipoib_requests requests;
 	struct ipoib_regions regions;
 	struct ipoib_dhcp dhcp;
@@ -27,7 +27,7 @@ struct ipoib_tables {
 };
 
 /* The port's settings. Each queue has a copy, which the control plane renews inside its gate. */
-struct ipoib_view {
+struct ipoib_conf {
 	uint64_t mac;
 	struct rte_pmd_ipoib_addr addr;
 	struct ipoib_link_id link;
@@ -47,28 +47,28 @@ struct ipoib_view {
 };
 
 static inline uint32_t
-ipoib_view_l2_len(const struct ipoib_view *view)
+ipoib_conf_l2_len(const struct ipoib_conf *conf)
 {
-	return view->native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
+	return conf->native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
 }
 
 /* Our link address, as a peer is told it. peer is NULL for a group. */
 static inline struct rte_pmd_ipoib_addr
-ipoib_view_addr_for(const struct ipoib_view *view, const struct ipoib_peer *peer)
+ipoib_conf_addr_for(const struct ipoib_conf *conf, const struct ipoib_peer *peer)
 {
-	if (peer == NULL || view->nb_spread == 0)
-		return view->addr;
-	return ipoib_addr_make(view->addr.flags, view->spread[peer->serial % view->nb_spread],
-			       view->addr.gid);
+	if (peer == NULL || conf->nb_spread == 0)
+		return conf->addr;
+	return ipoib_addr_make(conf->addr.flags, conf->spread[peer->serial % conf->nb_spread],
+			       conf->addr.gid);
 }
 
 static inline bool
-ipoib_view_is_own(const struct ipoib_view *view, const void *gid, uint32_t qpn)
+ipoib_conf_is_own(const struct ipoib_conf *conf, const void *gid, uint32_t qpn)
 {
-	if (memcmp(gid, view->addr.gid, sizeof(view->addr.gid)) != 0)
+	if (memcmp(gid, conf->addr.gid, sizeof(conf->addr.gid)) != 0)
 		return false;
-	for (unsigned int i = 0; i < view->nb_qpns; i++) {
-		if (view->qpns[i] == qpn)
+	for (unsigned int i = 0; i < conf->nb_qpns; i++) {
+		if (conf->qpns[i] == qpn)
 			return true;
 	}
 	return false;

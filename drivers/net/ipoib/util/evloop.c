@@ -111,7 +111,7 @@ ipoib_jitter(unsigned int ms)
 }
 
 int
-ipoib_watch_start(struct ipoib_watch *watch, int fd, ipoib_loop_fn *fn, void *arg)
+ipoib_watch_start(struct ipoib_watch *watch, int fd, ipoib_evloop_fn *fn, void *arg)
 {
 	struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
 
@@ -196,7 +196,7 @@ control_thread(void *arg __rte_unused)
 }
 
 bool
-ipoib_loop_wait(bool (*done)(void *arg), void *arg, unsigned int ms)
+ipoib_evloop_wait(bool (*done)(void *arg), void *arg, unsigned int ms)
 {
 	struct timespec deadline = to_timespec(ipoib_now() + ms);
 
@@ -253,7 +253,7 @@ loop_stop(void)
 }
 
 int
-ipoib_loop_get(void)
+ipoib_evloop_get(void)
 {
 	int ret = 0;
 
@@ -269,7 +269,7 @@ ipoib_loop_get(void)
 }
 
 void
-ipoib_loop_put(void)
+ipoib_evloop_put(void)
 {
 	pthread_mutex_lock(&loop.users_lock);
 	if (--loop.users == 0)

@@ -19,13 +19,13 @@
 
 #include "util/clock.h"
 
-typedef void ipoib_loop_fn(void *arg);
+typedef void ipoib_evloop_fn(void *arg);
 
 /* Calls fn while fd is readable or hung up. */
 struct ipoib_watch {
 	LIST_ENTRY(ipoib_watch) link;
 	int fd;
-	ipoib_loop_fn *fn; /* NULL while not watching. */
+	ipoib_evloop_fn *fn; /* NULL while not watching. */
 	void *arg;
 };
 
@@ -33,13 +33,13 @@ struct ipoib_watch {
 struct ipoib_timer {
 	TAILQ_ENTRY(ipoib_timer) link;
 	uint64_t due; /* 0 while not running. */
-	ipoib_loop_fn *fn;
+	ipoib_evloop_fn *fn;
 	void *arg;
 };
 
 /* The thread runs from the first get to the last put. Call both without the lock. */
-int ipoib_loop_get(void);
-void ipoib_loop_put(void);
+int ipoib_evloop_get(void);
+void ipoib_evloop_put(void);
 
 void ipoib_lock(void);
 void ipoib_unlock(void);
@@ -48,10 +48,10 @@ void ipoib_unlock(void);
  * Lets the control thread work until done(arg) holds; returns false after ms. The lock is
  * released meanwhile. Not for the control thread itself.
  */
-bool ipoib_loop_wait(bool (*done)(void *arg), void *arg, unsigned int ms);
+bool ipoib_evloop_wait(bool (*done)(void *arg), void *arg, unsigned int ms);
 
 /* The descriptor is made non-blocking. Stopping is harmless if the watch is not running. */
-int ipoib_watch_start(struct ipoib_watch *watch, int fd, ipoib_loop_fn *fn, void *arg);
+int ipoib_watch_start(struct ipoib_watch *watch, int fd, ipoib_evloop_fn *fn, void *arg);
 void ipoib_watch_stop(struct ipoib_watch *watch);
 
 /* Starts a timer, or moves it. */

@@ -29,7 +29,7 @@ ipoib_log_due(uint64_t *stamp)
 }
 
 const char *
-ipoib_pin_error(int error)
+ipoib_memlock_error(int error)
 {
 	static __thread char text[160];
 	struct rlimit limit;

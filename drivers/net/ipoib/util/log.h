@@ -29,6 +29,6 @@ bool ipoib_log_due(uint64_t *stamp);
 	} while (0)
 
 /* The cause of a failed verbs call that pins memory, with the cure if it is the limit. */
-const char *ipoib_pin_error(int error);
+const char *ipoib_memlock_error(int error);
 
 #endif /* IPOIB_UTIL_LOG_H */

@@ -48,7 +48,7 @@ ipv4_kind(uint8_t proto, const uint8_t *l4, uint32_t len)
 	if (proto == IPPROTO_IGMP && len > 0 &&
 	    (l4[0] == IGMP_V1_MEMBERSHIP_REPORT || l4[0] == IGMP_V2_MEMBERSHIP_REPORT ||
 	     l4[0] == IGMP_V2_LEAVE_GROUP || l4[0] == IPOIB_IGMP_V3_REPORT))
-		return IPOIB_KIND_REPORT;
+		return IPOIB_KIND_IGMP_MLD;
 	return IPOIB_KIND_DATA;
 }
 
@@ -87,7 +87,7 @@ icmp6_kind(uint8_t type)
 		return IPOIB_KIND_NEIGH;
 	if (type == MLD_LISTENER_REPORT || type == MLD_LISTENER_REDUCTION ||
 	    type == IPOIB_MLD_V2_REPORT)
-		return IPOIB_KIND_REPORT;
+		return IPOIB_KIND_IGMP_MLD;
 	return IPOIB_KIND_DATA;
 }
 

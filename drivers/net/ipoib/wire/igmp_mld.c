@@ -33,7 +33,7 @@ enum record_type {
 
 struct reader {
 	uint32_t addr_len;
-	ipoib_report_fn *fn; /* NULL while checking. */
+	ipoib_igmp_mld_fn *fn; /* NULL while checking. */
 	void *arg;
 };
 
@@ -113,13 +113,13 @@ read_report(const struct reader *reader, const uint8_t *report, uint32_t len)
 }
 
 int
-ipoib_report_parse(const uint8_t *pkt, uint32_t len, ipoib_report_fn *fn, void *arg)
+ipoib_igmp_mld_parse(const uint8_t *pkt, uint32_t len, ipoib_igmp_mld_fn *fn, void *arg)
 {
 	struct reader reader = {.arg = arg};
 	struct ipoib_l3 l3;
 	bool v4;
 
-	if (!ipoib_inet_is(IPOIB_KIND_REPORT, pkt, len, &l3))
+	if (!ipoib_inet_is(IPOIB_KIND_IGMP_MLD, pkt, len, &l3))
 		return -EINVAL;
 	v4 = ipoib_pkt_is_v4(pkt);
 	len = l3.len - l3.l4_offset;

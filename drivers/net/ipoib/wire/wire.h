@@ -35,7 +35,7 @@ enum ipoib_kind {
 	IPOIB_KIND_DATA,      /* IP that holds no link address. */
 	IPOIB_KIND_NEIGH,     /* ARP, or one of the five ND messages. */
 	IPOIB_KIND_DHCP,      /* Unfragmented UDP/IPv4 from port 67 or 68 to port 67 or 68. */
-	IPOIB_KIND_REPORT,    /* An IGMP or MLD report or leave. */
+	IPOIB_KIND_IGMP_MLD,  /* An IGMP or MLD report or leave. */
 	IPOIB_KIND_FOREIGN,   /* Another EtherType. */
 	IPOIB_KIND_MALFORMED, /* The IP header is cut, has the wrong version or claims too much. */
 };
@@ -112,11 +112,11 @@ uint32_t ipoib_neigh_build(const struct ipoib_neigh_msg *msg, const struct ipoib
 			   uint8_t out[IPOIB_NEIGH_BUILD_LEN]);
 
 /*
- * Calls back for each group that a whole IPOIB_KIND_REPORT packet joins or leaves. Returns 0, or
+ * Calls back for each group that a whole IPOIB_KIND_IGMP_MLD packet joins or leaves. Returns 0, or
  * -EINVAL without any call if the packet is damaged.
  */
-typedef void ipoib_report_fn(void *arg, const struct ipoib_ip *group, bool join);
-int ipoib_report_parse(const uint8_t *pkt, uint32_t len, ipoib_report_fn *fn, void *arg);
+typedef void ipoib_igmp_mld_fn(void *arg, const struct ipoib_ip *group, bool join);
+int ipoib_igmp_mld_parse(const uint8_t *pkt, uint32_t len, ipoib_igmp_mld_fn *fn, void *arg);
 
 /* The latest DHCP exchanges. Starts zeroed; any thread may use it at any time. */
 struct ipoib_dhcp {
