@@ -54,6 +54,7 @@
 	X(next_qpn, 0x108, 2, 0xfffffe)                                                            \
 	X(hold_sends, 0, 0, 1)                                                                     \
 	X(rx_patience_ms, 0, 0, 1000)                                                              \
+	X(out_of_buffer_base, 0, 0, UINT32_MAX)                                                    \
 	X(fail_verbs, 0, 0, INT32_MAX)                                                             \
 	X(fail_umad, 0, 0, INT32_MAX)
 
@@ -73,6 +74,8 @@
 	X(rx_packets)                                                                              \
 	X(rx_bytes)                                                                                \
 	X(rx_no_buffer)                                                                            \
+	X(out_of_buffer_reads)                                                                     \
+	X(out_of_buffer_queries)                                                                   \
 	X(rx_no_qp)                                                                                \
 	X(rx_bad_gid)                                                                              \
 	X(rx_bad_pkey)                                                                             \
@@ -128,7 +131,18 @@ struct iblab_adapter {
 	struct iblab_port_frame port;
 	struct iblab_settings settings;
 	struct iblab_counters counters;
+	/* What the preloaded library last read from the firmware, and when. */
+	_Atomic uint32_t out_of_buffer;
+	_Atomic uint64_t out_of_buffer_time;
 };
+
+/* The firmware's count of messages that found no receive WQE, on any QP of the port. */
+static inline uint32_t
+iblab_out_of_buffer(const struct iblab_adapter *adapter)
+{
+	return adapter->settings.out_of_buffer_base + adapter->counters.rx_no_buffer +
+	       adapter->counters.rnr_naks;
+}
 
 struct iblab_state {
 	_Atomic uint32_t adapter_count;

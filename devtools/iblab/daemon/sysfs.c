@@ -128,6 +128,8 @@ put_identity(const struct iblab_adapter *a)
 	put(a, PORT "/rate", "40 Gb/sec (4X QDR)");
 	put(a, PORT "/lid_mask_count", "0");
 	put(a, PORT "/has_smi", "%d", a->kind == IBLAB_KIND_PHYSICAL);
+	put(a, PORT "/hw_counters/lifespan", "12");
+	put(a, PORT "/hw_counters/out_of_buffer", "0"); /* the preload serves its reads */
 	put_hex_groups(a, PORT "/gids/0", a->port.gid, 16);
 	put(a, PORT "/gid_attrs/types/0", "IB/RoCE v1");
 }

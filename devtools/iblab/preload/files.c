@@ -22,6 +22,8 @@
 #define MAX_FILES 65536
 
 ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
+ssize_t __pread_chk(int fd, void *data, size_t size, off_t offset, size_t room);
+ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t offset, size_t room);
 
 static struct file *_Atomic files[MAX_FILES];
 
@@ -90,6 +92,26 @@ __read_chk(int fd, void *data, size_t size, size_t room)
 		return NEXT(__read_chk)(fd, data, size, room);
 	return read(fd, data, size);
 }
+
+#define DEFINE_PREAD(function, checked, offset_type)                                               \
+	EXPORT ssize_t function(int fd, void *data, size_t size, offset_type offset)               \
+	{                                                                                          \
+		struct file *file = file_of(fd);                                                   \
+                                                                                                   \
+		if (file == NULL || file->ops->pread == NULL)                                      \
+			return NEXT(function)(fd, data, size, offset);                             \
+		return set_errno(file->ops->pread(file, data, size, offset));                      \
+	}                                                                                          \
+                                                                                                   \
+	EXPORT ssize_t checked(int fd, void *data, size_t size, offset_type offset, size_t room)   \
+	{                                                                                          \
+		if (size > room)                                                                   \
+			return NEXT(checked)(fd, data, size, offset, room);                        \
+		return function(fd, data, size, offset);                                           \
+	}
+
+DEFINE_PREAD(pread, __pread_chk, off_t)
+DEFINE_PREAD(pread64, __pread64_chk, off64_t)
 
 /* Like the kernel, this refuses commands from a forked child. */
 EXPORT ssize_t

@@ -127,13 +127,21 @@ open_device(const struct device *device, int flags)
 	return -1;
 }
 
+static struct iblab_adapter *
+find_counter(const char *path)
+{
+	struct iblab_adapter *adapter = is_absolute(path) ? hw_counter_owner(path) : NULL;
+
+	return adapter != NULL && adapter->health != IBLAB_REMOVED ? adapter : NULL;
+}
+
 static int
 open_path(int dir, const char *path, int flags, mode_t mode)
 {
 	char buffer[PATH_MAX];
-	struct device device;
+	struct device device = {.type = &hw_counter_file, .adapter = find_counter(path)};
 
-	if (find_device(path, &device))
+	if (device.adapter != NULL || find_device(path, &device))
 		return open_device(&device, flags);
 	if (dir == AT_FDCWD)
 		return NEXT(open)(redirect(path, buffer), flags, mode);
@@ -181,6 +189,17 @@ __open64_2(const char *path, int flags)
 		return NEXT(function) arguments;                                                   \
 	}
 
+#define DEFINE_FOPEN(function)                                                                     \
+	EXPORT FILE *function(const char *path, const char *mode)                                  \
+	{                                                                                          \
+		struct iblab_adapter *adapter = find_counter(path);                                \
+		char buffer[PATH_MAX];                                                             \
+                                                                                                   \
+		if (adapter != NULL)                                                               \
+			return hw_counter_stream(adapter);                                         \
+		return NEXT(function)(redirect(path, buffer), mode);                               \
+	}
+
 #define DEFINE_SCANDIR(function, entry)                                                            \
 	DEFINE_REDIRECT(int, function,                                                             \
 			(const char *path, entry ***list, int (*filter)(const entry *),            \
@@ -219,8 +238,8 @@ __open64_2(const char *path, int flags)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
-DEFINE_REDIRECT(FILE *, fopen, (const char *path, const char *mode), (there, mode))
-DEFINE_REDIRECT(FILE *, fopen64, (const char *path, const char *mode), (there, mode))
+DEFINE_FOPEN(fopen)
+DEFINE_FOPEN(fopen64)
 DEFINE_REDIRECT(DIR *, opendir, (const char *path), (there))
 DEFINE_REDIRECT(ssize_t, readlink, (const char *path, char *to, size_t size), (there, to, size))
 DEFINE_REDIRECT(char *, realpath, (const char *path, char *to), (there, to))

@@ -11,6 +11,7 @@
 #define IBLAB_PRELOAD_H
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "shared.h"
@@ -31,6 +32,7 @@ struct file;
 /* Each is optional, and returns a negative errno on failure. */
 struct file_ops {
 	ssize_t (*read)(struct file *file, void *data, size_t size);
+	ssize_t (*pread)(struct file *file, void *data, size_t size, off_t offset);
 	ssize_t (*write)(struct file *file, const void *data, size_t size);
 	int (*ioctl)(struct file *file, unsigned long request, void *arg);
 	void (*mapped)(struct file *file, void *address, size_t length);
@@ -73,6 +75,12 @@ int host_open(const struct iblab_adapter *adapter, enum iblab_op op, int *fd);
 /* Reports a mistake that hardware would punish, perhaps silently. */
 __attribute__((format(printf, 2, 3))) void diagnose(struct iblab_adapter *adapter,
 						    const char *format, ...);
+
+/* hw_counters.c */
+extern const struct device_type hw_counter_file;
+/* The adapter whose out_of_buffer counter PATH names, or NULL. */
+struct iblab_adapter *hw_counter_owner(const char *path);
+FILE *hw_counter_stream(struct iblab_adapter *adapter);
 
 /* region.c */
 /* The pages of a range are about to go or to be replaced. */

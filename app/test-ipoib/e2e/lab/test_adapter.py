@@ -17,6 +17,7 @@ LENGTH_ERROR, OPERATION_ERROR, PROTECTION_ERROR, FLUSHED = 1, 2, 4, 5
 REMOTE_INVALID, RETRIES_EXCEEDED, RNR_EXCEEDED = 9, 12, 13
 CQ_ERR, QP_FATAL, SRQ_LIMIT, LAST_WQE = 0, 1, 15, 16
 SOLICITED, INLINE = 4, 8
+OUT_OF_BUFFER = "/sys/class/infiniband/mlx5_0/ports/1/hw_counters/out_of_buffer"
 
 
 def refused(code, command, **arguments):
@@ -56,6 +57,24 @@ def test_each_dropped_datagram_is_counted(lab, pair):
     assert [counters[f"rx_{why}"] for why in ("bad_qkey", "bad_gid", "no_qp", "no_buffer")] == \
         [1, 1, 1, 3]
     assert lab.counters("subnet")["no_route"] == 1
+
+
+def test_out_of_buffer_counts_the_ports_drops_in_32_bits(lab, pair):
+    def read():
+        return int(lab.run("h2", "cat", OUT_OF_BUFFER).stdout)
+    a, b = pair()
+    assert lab.counters("h2")["out_of_buffer_reads"] == 0
+    assert read() == 0
+    assert lab.counters("h2")["out_of_buffer_reads"] == 1
+    lab.set("h2", out_of_buffer_base=2**32 - 2)
+    a.send(**b.address, count=5)
+    wait_for(lambda: read() == 3, "the counter to wrap")
+    before = lab.counters("h2")
+    lab.run("h2", "python3", "-c", f"import os; fd = os.open('{OUT_OF_BUFFER}', os.O_RDONLY)\n"
+            "for _ in range(100): assert os.pread(fd, 32, 0) == b'3\\n'")
+    after = lab.counters("h2")
+    assert after["out_of_buffer_reads"] - before["out_of_buffer_reads"] == 100
+    assert after["out_of_buffer_queries"] - before["out_of_buffer_queries"] < 100
 
 
 @pytest.mark.parametrize("lab", [{"hosts": 3, "partitions": """
