@@ -60,6 +60,7 @@
 
 #define IBLAB_COUNTERS(X)                                                                          \
 	X(verbs_commands)                                                                          \
+	X(firmware_commands)                                                                       \
 	X(umad_calls)                                                                              \
 	X(injected_failures)                                                                       \
 	X(doorbells)                                                                               \
@@ -73,6 +74,9 @@
 	X(tx_bytes)                                                                                \
 	X(rx_packets)                                                                              \
 	X(rx_bytes)                                                                                \
+	X(tx_rc)                                                                                   \
+	X(rx_rc)                                                                                   \
+	X(segmented_sends)                                                                         \
 	X(rx_no_buffer)                                                                            \
 	X(out_of_buffer_reads)                                                                     \
 	X(out_of_buffer_queries)                                                                   \
@@ -131,6 +135,7 @@ struct iblab_adapter {
 	struct iblab_port_frame port;
 	struct iblab_settings settings;
 	struct iblab_counters counters;
+	struct iblab_counters kernel_counters; /* of the queues of a Linux host's kernel */
 	/* What the preloaded library last read from the firmware, and when. */
 	_Atomic uint32_t out_of_buffer;
 	_Atomic uint64_t out_of_buffer_time;
@@ -178,6 +183,7 @@ struct iblab_object {
 	uint32_t access;
 	uint32_t mlid;
 	uint8_t mgid[16];
+	bool kernel; /* a Linux host's own */
 };
 
 struct iblab_agent {

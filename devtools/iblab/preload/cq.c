@@ -2,105 +2,13 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Completion queues: their commands, CQEs, overrun and events. Under the context's lock. */
+/* The commands on completion queues. Under the context's lock. */
 
 #include <stdlib.h>
 
-#include "model.h"
+#include "context.h"
 
-#define RECORD_CONSUMED 0
 #define RECORD_ARM 1
-#define INDEX_MASK 0xffffffu
-#define ARM_SOLICITED (1u << 24)
-#define ARM_SEQUENCE_SHIFT 28
-/* The first arm writes zero, so the record starts as something that no arm writes. */
-#define NEVER_ARMED UINT32_MAX
-
-void
-cq_overrun(struct context *context, struct cq *cq)
-{
-	if (cq->overrun)
-		return;
-	cq->overrun = context->overrun = true;
-	async_event(context, &cq->object, IBV_EVENT_CQ_ERR);
-}
-
-void
-cq_put(struct context *context, struct cq *cq, const struct mlx5_cqe64 *cqe, const void *front,
-       bool solicited)
-{
-	uint32_t unread = (cq->produced - read_record(cq->record + RECORD_CONSUMED)) & INDEX_MASK;
-	uint8_t *entry = cq->ring + (size_t)(cq->produced & (cq->size - 1)) * cq->stride;
-	uint8_t *last = entry + cq->stride - sizeof(*cqe);
-
-	if (unread >= cq->size && !cq->ignore_overrun && !cq->overrun) {
-		diagnose(context->adapter, "CQ 0x%x: overrun of its %u entries", cq->object.handle,
-			 cq->size);
-		cq_overrun(context, cq);
-	}
-	if (cq->overrun)
-		return;
-	if (front != NULL)
-		dma_copy(entry, front, sizeof(*cqe));
-	dma_copy(last, cqe, sizeof(*cqe) - 1);
-	__atomic_store_n(last + sizeof(*cqe) - 1, cqe->op_own | ((cq->produced & cq->size) != 0),
-			 __ATOMIC_RELEASE);
-	cq->produced++;
-	if (solicited)
-		cq->solicited = cq->produced;
-}
-
-void
-cq_put_error(struct context *context, const struct qp *qp, bool send, uint16_t index,
-	     uint8_t syndrome)
-{
-	union {
-		struct mlx5_err_cqe error;
-		struct mlx5_cqe64 plain;
-	} cqe = {.error = {.srqn = htobe32(qp->user_index),
-			   .syndrome = syndrome,
-			   .s_wqe_opcode_qpn =
-				   htobe32((send ? MLX5_OPCODE_SEND << 24 : 0) | qp->number),
-			   .wqe_counter = htobe16(index),
-			   .op_own = (send ? MLX5_CQE_REQ_ERR : MLX5_CQE_RESP_ERR) << 4}};
-
-	if (syndrome != MLX5_CQE_SYNDROME_WR_FLUSH_ERR)
-		IBLAB_COUNT(context->adapter, error_completions);
-	cq_put(context, send ? qp->send_cq : qp->receive_cq, &cqe.plain, NULL, true);
-}
-
-/*
- * An arm names a consumer index, and is answered once a completion lies beyond that. One that
- * repeats the sequence number of the last answered arm is ignored.
- */
-static bool
-event_is_due(const struct cq *cq, uint32_t arm)
-{
-	uint32_t wanted = arm & ARM_SOLICITED ? cq->solicited : cq->produced;
-	uint32_t ahead = (wanted - arm) & INDEX_MASK;
-
-	return arm != NEVER_ARMED && (int)(arm >> ARM_SEQUENCE_SHIFT & 3) != cq->answered_arm &&
-	       ahead != 0 && ahead <= INDEX_MASK / 2;
-}
-
-void
-cq_raise_events(struct context *context)
-{
-	struct cq *cq;
-
-	/* All CQs share the doorbell that must follow the record, so only its first use shows. */
-	if (__atomic_load_n((uint64_t *)(context->uar + UAR_CQ_DOORBELL), __ATOMIC_ACQUIRE) == 0)
-		return;
-	LIST_FOREACH(cq, &context->event_cqs, entry) {
-		uint32_t arm = read_record(cq->record + RECORD_ARM);
-
-		if (!event_is_due(cq, arm))
-			continue;
-		cq->answered_arm = arm >> ARM_SEQUENCE_SHIFT & 3;
-		IBLAB_COUNT(context->adapter, vector_events[cq->vector]);
-		cq->events += event_pipe_put(context, &cq->channel->pipe, &cq->object.user_handle);
-	}
-}
 
 static struct ib_uverbs_ex_create_cq
 read_request(const struct command *command)
@@ -151,8 +59,9 @@ create_cq(struct context *context, const struct command *command)
 	}
 	if (channel != NULL) {
 		cq->record[RECORD_ARM] = NEVER_ARMED;
+		cq->arm = cq->record + RECORD_ARM;
 		channel->object.users++;
-		LIST_INSERT_HEAD(&context->event_cqs, cq, entry);
+		LIST_INSERT_HEAD(&context->hca.event_cqs, cq, entry);
 	}
 	reply->base.cq_handle = cq->object.handle;
 	reply->base.cqe = request.cqe;

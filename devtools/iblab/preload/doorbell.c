@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#include "model.h"
+#include "context.h"
 
 #define HALF (REGISTER_SIZE / 2)
 
@@ -22,7 +22,7 @@ doorbell_assign(struct context *context, struct qp *qp)
 {
 	unsigned int number = 1;
 
-	if (!context->adapter->settings.shared_registers)
+	if (!context->hca.adapter->settings.shared_registers)
 		number += context->next_register++ % (REGISTERS - 1);
 	/* With a size of 0, a page's two registers are at one address. */
 	if (!context->blueflame)
@@ -31,51 +31,25 @@ doorbell_assign(struct context *context, struct qp *qp)
 	return number / 2 * 4 + number % 2;
 }
 
-/* The doorbell record says how far the queue has been filled, but alone it starts nothing. */
-static void
-read_doorbell_record(struct context *context, struct qp *qp)
-{
-	struct send_queue *sq = &qp->sq;
-	uint16_t posted = read_record(qp->record + MLX5_SND_DBR);
-
-	if (qp->state < IBV_QPS_RTS || posted == sq->posted)
-		return;
-	if ((uint16_t)(posted - sq->done) > sq->size ||
-	    (uint16_t)(posted - sq->done) < (uint16_t)(sq->posted - sq->done)) {
-		if (qp->state != IBV_QPS_ERR) {
-			diagnose(
-				context->adapter,
-				"QP 0x%x: doorbell record %u overruns the send queue of %u blocks, "
-				"which is complete up to %u",
-				qp->number, posted, sq->size, sq->done);
-			async_event(context, &qp->object, IBV_EVENT_QP_FATAL);
-			qp_fail(context, qp);
-		}
-		return;
-	}
-	sq->posted = posted;
-	qp_activate(context, qp);
-}
-
 /* VALUE is the first 8 bytes of a WQE. It may have overwritten another QP's. */
 static void
 ring(struct context *context, unsigned int number, uint64_t value)
 {
 	uint32_t qpn = (uint32_t)be64toh(value) >> 8;
-	struct qp *named = qp_find(context, qpn), *qp;
+	struct qp *named = qp_find(&context->hca, qpn), *qp;
 	bool belongs = false;
 
 	if (!context->exact_doorbells)
-		IBLAB_COUNT(context->adapter, doorbells);
+		IBLAB_COUNT(context->hca.adapter, doorbells);
 	LIST_FOREACH(qp, &context->registers[number], by_register)
 		belongs |= qp == named;
 	if (!belongs || named->state < IBV_QPS_RTS) {
-		diagnose(context->adapter, "a doorbell names QP 0x%x, which %s", qpn,
+		diagnose(context->hca.adapter, "a doorbell names QP 0x%x, which %s", qpn,
 			 belongs ? "is not ready to send" : "does not use that register");
 		return;
 	}
 	LIST_FOREACH(qp, &context->registers[number], by_register)
-		read_doorbell_record(context, qp);
+		qp_ring(&context->hca, qp);
 }
 
 bool
@@ -83,6 +57,9 @@ doorbells_poll(struct context *context)
 {
 	bool rung = false;
 
+	/* All CQs share the doorbell that must follow the record, so only its first use shows. */
+	context->hca.may_notify = __atomic_load_n((uint64_t *)(context->uar + UAR_CQ_DOORBELL),
+						  __ATOMIC_ACQUIRE) != 0;
 	for (unsigned int number = 0; number < REGISTERS; number++) {
 		uint8_t *address = context->uar + number / 2 * UAR_PAGE + UAR_FIRST_REGISTER +
 				   number % 2 * REGISTER_SIZE;
@@ -126,7 +103,7 @@ on_fault(int signal, siginfo_t *info, void *registers)
 		if (context == NULL || trapped[i].address != page)
 			continue;
 		if (offset >= UAR_FIRST_REGISTER && offset % HALF == 0)
-			IBLAB_COUNT(context->adapter, doorbells);
+			IBLAB_COUNT(context->hca.adapter, doorbells);
 		mprotect(page, UAR_PAGE, PROT_READ | PROT_WRITE);
 		open_page = page;
 		((ucontext_t *)registers)->uc_mcontext.gregs[REG_EFL] |= TRAP_FLAG;
@@ -173,7 +150,7 @@ doorbells_trap(struct context *context, void *page)
 			return;
 		}
 	}
-	diagnose(context->adapter, "exact_doorbells: too many contexts in this process");
+	diagnose(context->hca.adapter, "exact_doorbells: too many contexts in this process");
 }
 
 void
@@ -194,7 +171,7 @@ doorbells_trap(struct context *context, void *page)
 {
 	(void)page;
 	if (context->exact_doorbells)
-		diagnose(context->adapter, "exact_doorbells needs x86-64: counting by polling");
+		diagnose(context->hca.adapter, "exact_doorbells needs x86-64: counting by polling");
 	context->exact_doorbells = false;
 }
 

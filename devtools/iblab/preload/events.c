@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "model.h"
+#include "context.h"
 
 #define PIPE_SIZE 65536
 
@@ -38,7 +38,7 @@ event_pipe_put(struct context *context, const struct event_pipe *pipe, const voi
 {
 	if (write(pipe->fd, record, pipe->record_size) > 0)
 		return true;
-	IBLAB_COUNT(context->adapter, events_lost);
+	IBLAB_COUNT(context->hca.adapter, events_lost);
 	return false;
 }
 
@@ -64,14 +64,22 @@ event_pipe_withdraw(const struct event_pipe *pipe, uint64_t user_handle)
 }
 
 void
-async_event(struct context *context, struct object *object, enum ibv_event_type type)
+async_event(struct hca *hca, struct object *object, enum ibv_event_type type)
 {
+	struct context *context = context_of(hca);
 	struct ib_uverbs_async_event_desc event = {
 		.element = object != NULL ? object->user_handle : type != IBV_EVENT_DEVICE_FATAL,
 		.event_type = type};
 
 	if (event_pipe_put(context, &context->async, &event) && object != NULL)
 		object->async_events++;
+}
+
+void
+completion_event(struct hca *hca, struct cq *cq)
+{
+	IBLAB_COUNT(hca->adapter, vector_events[cq->vector]);
+	cq->events += event_pipe_put(context_of(hca), &cq->channel->pipe, &cq->object.user_handle);
 }
 
 /* libibverbs waits in a destroy call until this many have been acknowledged. */

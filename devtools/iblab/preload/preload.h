@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "shared.h"
+#include "model/host.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -65,16 +65,6 @@ extern const struct device_type uverbs_device, umad_device, issm_device, rdma_cm
 /* files.c */
 int file_install(struct file *file);
 struct file *file_of(int fd);
-
-/* host.c */
-/* The host's folder, or NULL outside a lab. */
-const char *host_root(void);
-struct iblab_adapter *host_adapter(unsigned int index);
-/* Opens something of ADAPTER in the daemon. Returns the socket for further calls. */
-int host_open(const struct iblab_adapter *adapter, enum iblab_op op, int *fd);
-/* Reports a mistake that hardware would punish, perhaps silently. */
-__attribute__((format(printf, 2, 3))) void diagnose(struct iblab_adapter *adapter,
-						    const char *format, ...);
 
 /* hw_counters.c */
 extern const struct device_type hw_counter_file;

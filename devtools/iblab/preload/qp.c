@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model.h"
+#include "context.h"
 
 #define FIRST_MLID 0xc000
 #define PERMISSIVE_LID 0xffff
@@ -18,41 +18,6 @@ qp_get(const struct context *context, uint32_t handle)
 	struct qp *qp = object_get(context, handle, IBLAB_OBJECT_UD_QP);
 
 	return qp != NULL ? qp : object_get(context, handle, IBLAB_OBJECT_RC_QP);
-}
-
-struct qp *
-qp_find(const struct context *context, uint32_t number)
-{
-	struct qp *qp;
-
-	LIST_FOREACH(qp, &context->qps[number % QP_BUCKETS], by_number)
-		if (qp->number == number)
-			return qp;
-	return NULL;
-}
-
-void
-qp_activate(struct context *context, struct qp *qp)
-{
-	if (!qp->active)
-		LIST_INSERT_HEAD(&context->active, qp, by_activity);
-	qp->active = true;
-}
-
-void
-qp_deactivate(struct qp *qp)
-{
-	if (qp->active)
-		LIST_REMOVE(qp, by_activity);
-	qp->active = false;
-}
-
-/* The engine flushes it from now on. */
-void
-qp_fail(struct context *context, struct qp *qp)
-{
-	qp->state = IBV_QPS_ERR;
-	qp_activate(context, qp);
 }
 
 static struct ib_uverbs_ex_create_qp
@@ -74,7 +39,7 @@ check_request(const struct context *context, const struct ib_uverbs_ex_create_qp
 	if ((request->qp_type != IBV_QPT_UD && request->qp_type != IBV_QPT_RC) ||
 	    (request->create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0 ||
 	    request->comp_mask != 0 || (vendor->flags & MLX5_QP_FLAG_SIGNATURE) ||
-	    context->adapter->kind == IBLAB_KIND_ETHERNET)
+	    context->hca.adapter->kind == IBLAB_KIND_ETHERNET)
 		return -EOPNOTSUPP;
 	if (request->max_send_sge > MAX_SEND_ENTRIES ||
 	    (!request->is_srq && request->max_recv_sge > MAX_RECEIVE_ENTRIES) ||
@@ -158,10 +123,8 @@ create_qp(struct context *context, const struct command *command)
 		free(qp);
 		return ret;
 	}
-	qp->number = qp->object.id;
 	count_uses(qp, 1);
-	context->qp_count++;
-	LIST_INSERT_HEAD(&context->qps[qp->number % QP_BUCKETS], qp, by_number);
+	qp_insert(&context->hca, qp);
 	vendor_reply->bfreg_index = doorbell_assign(context, qp);
 	reply->base = (struct ib_uverbs_create_qp_resp){.qp_handle = qp->object.handle,
 							.qpn = qp->number,
@@ -172,18 +135,6 @@ create_qp(struct context *context, const struct command *command)
 							.max_inline_data = request.max_inline_data};
 	reply->response_length = command->out_size;
 	return 0;
-}
-
-void
-qp_free_parts(struct qp *qp)
-{
-	struct attachment *attachment, *next;
-
-	for (attachment = LIST_FIRST(&qp->attachments); attachment != NULL; attachment = next) {
-		next = LIST_NEXT(attachment, entry);
-		free(attachment);
-	}
-	free(qp->sq.sent);
 }
 
 int
@@ -198,25 +149,11 @@ destroy_qp(struct context *context, const struct command *command)
 		return -EBUSY;
 	((struct ib_uverbs_destroy_qp_resp *)command->out)->events_reported =
 		async_events_read(context, &qp->object);
-	qp_deactivate(qp);
-	LIST_REMOVE(qp, by_number);
+	qp_remove(&context->hca, qp);
 	LIST_REMOVE(qp, by_register);
-	context->qp_count--;
 	count_uses(qp, -1);
-	qp_free_parts(qp);
 	object_remove(context, &qp->object);
 	return 0;
-}
-
-static struct attachment *
-find_attachment(const struct qp *qp, const uint8_t *mgid, uint16_t mlid)
-{
-	struct attachment *attachment;
-
-	LIST_FOREACH(attachment, &qp->attachments, entry)
-		if (attachment->mlid == mlid && memcmp(attachment->mgid, mgid, 16) == 0)
-			return attachment;
-	return NULL;
 }
 
 int
@@ -224,30 +161,11 @@ attach_mcast(struct context *context, const struct command *command)
 {
 	const struct ib_uverbs_attach_mcast *request = command->in;
 	struct qp *qp = object_get(context, request->qp_handle, IBLAB_OBJECT_UD_QP);
-	struct iblab_object is = {.kind = IBLAB_OBJECT_ATTACHMENT, .mlid = request->mlid};
-	struct attachment *attachment;
-	int id;
 
 	if (qp == NULL || request->gid[0] != 0xff || request->mlid < FIRST_MLID ||
 	    request->mlid == PERMISSIVE_LID)
 		return -EINVAL;
-	/* A repeat succeeds and is not counted. */
-	if (find_attachment(qp, request->gid, request->mlid) != NULL)
-		return 0;
-	attachment = malloc(sizeof(*attachment));
-	if (attachment == NULL)
-		return -ENOMEM;
-	is.number = qp->number;
-	memcpy(is.mgid, request->gid, sizeof(is.mgid));
-	id = context_call(context, IBLAB_OP_ADD_OBJECT, 0, &is);
-	if (id < 0) {
-		free(attachment);
-		return id;
-	}
-	*attachment = (struct attachment){.id = id, .mlid = request->mlid};
-	memcpy(attachment->mgid, request->gid, sizeof(attachment->mgid));
-	LIST_INSERT_HEAD(&qp->attachments, attachment, entry);
-	return 0;
+	return qp_attach(&context->hca, qp, request->gid, request->mlid);
 }
 
 int
@@ -255,13 +173,6 @@ detach_mcast(struct context *context, const struct command *command)
 {
 	const struct ib_uverbs_detach_mcast *request = command->in;
 	struct qp *qp = object_get(context, request->qp_handle, IBLAB_OBJECT_UD_QP);
-	struct attachment *attachment =
-		qp != NULL ? find_attachment(qp, request->gid, request->mlid) : NULL;
 
-	if (attachment == NULL)
-		return -EINVAL;
-	context_call(context, IBLAB_OP_REMOVE_OBJECT, attachment->id, NULL);
-	LIST_REMOVE(attachment, entry);
-	free(attachment);
-	return 0;
+	return qp != NULL ? qp_detach(&context->hca, qp, request->gid, request->mlid) : -EINVAL;
 }

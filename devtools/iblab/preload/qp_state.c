@@ -4,7 +4,7 @@
 
 /* A QP's states and attributes. Application threads, under the context's lock. */
 
-#include "model.h"
+#include "context.h"
 
 /* By transport: UD, then RC. */
 struct transition {
@@ -58,7 +58,7 @@ static bool
 values_fit(const struct context *context, const struct ib_uverbs_modify_qp *r)
 {
 	uint32_t mask = r->attr_mask;
-	bool grh_required = context->adapter->kind == IBLAB_KIND_VIRTUAL;
+	bool grh_required = context->hca.adapter->kind == IBLAB_KIND_VIRTUAL;
 
 	return !((mask & IBV_QP_PORT) && r->port_num != 1) &&
 	       !((mask & IBV_QP_PKEY_INDEX) && r->pkey_index >= IBLAB_PKEYS) &&
@@ -97,16 +97,6 @@ store(struct qp *qp, const struct ib_uverbs_modify_qp *r)
 		qp->sq.psn = r->sq_psn & PSN_MASK;
 }
 
-/* What was posted goes without a completion. */
-static void
-reset(struct qp *qp)
-{
-	qp_deactivate(qp);
-	qp->sq = (struct send_queue){.ring = qp->sq.ring, .sent = qp->sq.sent, .size = qp->sq.size};
-	qp->rq.consumed = 0;
-	qp->established = qp->flushed = false;
-}
-
 int
 modify_qp(struct context *context, const struct command *command)
 {
@@ -127,12 +117,12 @@ modify_qp(struct context *context, const struct command *command)
 		return -EINVAL;
 	store(qp, request);
 	if (from == IBV_QPS_SQE && to == IBV_QPS_RTS)
-		send_flush(context, qp);
+		send_flush(&context->hca, qp);
 	qp->state = qp->known_state = to;
 	if (to == IBV_QPS_RESET)
-		reset(qp);
+		qp_reset(qp);
 	if (to == IBV_QPS_ERR)
-		qp_fail(context, qp);
+		qp_fail(&context->hca, qp);
 	((struct ib_uverbs_ex_modify_qp_resp *)command->out)->response_length = command->out_size;
 	return 0;
 }

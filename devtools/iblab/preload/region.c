@@ -3,18 +3,16 @@
  */
 
 /*
- * Memory regions, pinning and DMA. Under the context's lock.
+ * Memory regions. Under the context's lock.
  *
  * An adapter keeps using the pages that were there at registration. The model can reach only the
  * present ones, so it notes which have been replaced, and fails an access to those.
  */
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
-#include "model.h"
+#include "context.h"
 
 #define PAGE_SHIFT 12
 #define PAGE_MASK ((UINT64_C(1) << PAGE_SHIFT) - 1)
@@ -26,33 +24,6 @@
 struct range {
 	uint64_t start, end;
 };
-
-static _Atomic size_t pinned_bytes;
-
-static size_t
-whole_pages(size_t bytes)
-{
-	return (bytes + PAGE_MASK) & ~PAGE_MASK;
-}
-
-int
-pin(const struct context *context, size_t bytes)
-{
-	size_t total = atomic_fetch_add(&pinned_bytes, whole_pages(bytes)) + whole_pages(bytes);
-	struct rlimit limit;
-
-	if (bytes == 0 || !context->adapter->settings.memlock ||
-	    getrlimit(RLIMIT_MEMLOCK, &limit) < 0 || total <= limit.rlim_cur)
-		return 0;
-	unpin(bytes);
-	return -ENOMEM;
-}
-
-void
-unpin(size_t bytes)
-{
-	pinned_bytes -= whole_pages(bytes);
-}
 
 /* Pinning needs every page mapped, and writable if the adapter may write. */
 static bool
@@ -183,7 +154,8 @@ invalidate(struct context *context, void *gone)
 void
 regions_invalidate(const void *address, size_t length)
 {
-	struct range gone = {(uintptr_t)address, (uintptr_t)address + whole_pages(length)};
+	struct range gone = {(uintptr_t)address,
+			     (uintptr_t)address + ((length + PAGE_MASK) & ~PAGE_MASK)};
 
 	contexts_visit(invalidate, &gone);
 }
@@ -200,53 +172,27 @@ is_stale(const struct region *region, uint64_t address, size_t length)
 	return false;
 }
 
-uint8_t *
-region_access(struct context *context, const struct qp *qp, const struct object *pd,
-	      const struct mlx5_wqe_data_seg *segment, size_t length, bool write)
+const char *
+region_copy(struct hca *hca, const struct dma *dma, void *data)
 {
-	uint32_t key = be32toh(segment->lkey);
 	const struct region *region =
-		object_get(context, (key >> 8) - FIRST_KEY_INDEX, IBLAB_OBJECT_MR);
-	uint64_t address = be64toh(segment->addr), offset = region ? address - region->iova : 0;
-	const char *fault;
+		object_get(context_of(hca), (dma->key >> 8) - FIRST_KEY_INDEX, IBLAB_OBJECT_MR);
+	uint64_t offset = region != NULL ? dma->address - region->iova : 0;
+	uint8_t *memory;
 
-	if (region == NULL || region->key != key) {
-		fault = "no region has this key";
-	} else if (region->pd != pd) {
-		fault = "the region is in another protection domain";
-	} else if (length > region->length || offset > region->length - length) {
-		fault = "outside the region";
-	} else if (write && !(region->access & IBV_ACCESS_LOCAL_WRITE)) {
-		fault = "the region lacks local write access";
-	} else if (is_stale(region, region->start + offset, length)) {
-		IBLAB_COUNT(context->adapter, stale_accesses);
-		fault = "stale region: the memory was unmapped or replaced after registration";
-	} else {
-		return user_pointer(region->start + offset);
+	if (region == NULL || region->key != dma->key)
+		return "no region has this key";
+	if (region->pd != dma->pd)
+		return "the region is in another protection domain";
+	if (dma->length > region->length || offset > region->length - dma->length)
+		return "outside the region";
+	if (dma->write && !(region->access & IBV_ACCESS_LOCAL_WRITE))
+		return "the region lacks local write access";
+	if (is_stale(region, region->start + offset, dma->length)) {
+		IBLAB_COUNT(hca->adapter, stale_accesses);
+		return "stale region: the memory was unmapped or replaced after registration";
 	}
-	diagnose(context->adapter, "QP 0x%x: %s of %zu bytes at 0x%" PRIx64 " with lkey 0x%x: %s",
-		 qp->number, write ? "receive" : "send", length, address, key, fault);
+	memory = user_pointer(region->start + offset);
+	dma_copy(dma->write ? memory : data, dma->write ? data : memory, dma->length);
 	return NULL;
-}
-
-/*
- * Not memcpy(), which a sanitizer intercepts: it would see this thread's accesses, but not the
- * CQEs and doorbells that order them. The empty statements keep the loops from becoming memcpy().
- */
-void
-dma_copy(void *to, const void *from, size_t length)
-{
-	typedef uint8_t chunk __attribute__((vector_size(32), aligned(1), may_alias));
-	const uint8_t *in = from;
-	uint8_t *out = to;
-	size_t at = 0;
-
-	for (; at + sizeof(chunk) <= length; at += sizeof(chunk)) {
-		*(chunk *)(out + at) = *(const chunk *)(in + at);
-		__asm__ volatile("" ::: "memory");
-	}
-	for (; at < length; at++) {
-		out[at] = in[at];
-		__asm__ volatile("" ::: "memory");
-	}
 }

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "model.h"
+#include "context.h"
 
 static int
 create(struct context *context, const struct command *command,

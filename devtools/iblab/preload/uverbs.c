@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "model.h"
+#include "context.h"
 
 #define PART_SIZE 512
 
@@ -128,7 +128,7 @@ run(struct context *context, const struct handler *handler, const struct layout 
 static bool
 must_fail(struct context *context, const struct handler *handler)
 {
-	struct iblab_adapter *adapter = context->adapter;
+	struct iblab_adapter *adapter = context->hca.adapter;
 
 	if (handler->run != get_context)
 		return !handler->releases &&
@@ -149,14 +149,14 @@ uverbs_write(struct context *context, const void *data, size_t size)
 
 	if (size < sizeof(*header))
 		return -EINVAL;
-	IBLAB_COUNT(context->adapter, verbs_commands);
+	IBLAB_COUNT(context->hca.adapter, verbs_commands);
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
 		if (handlers[i].number == header->command)
 			handler = &handlers[i];
 	if (handler == NULL)
 		return -EOPNOTSUPP;
-	if (context->health == IBLAB_REMOVED ||
-	    (context->health == IBLAB_FATAL && !handler->releases))
+	if (context->hca.health == IBLAB_REMOVED ||
+	    (context->hca.health == IBLAB_FATAL && !handler->releases))
 		return -EIO;
 	if (!context->started && handler->run != get_context)
 		return -EINVAL;

@@ -16,7 +16,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "preload.h"
+#include "host.h"
 
 #define MAX_PRINTED_DIAGNOSES 100
 #define MAX_DIR 108

@@ -2,7 +2,7 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Reads a send WQE, checks it and turns it into a frame. The engine thread. */
+/* Reads a send WQE, checks it and turns it into a frame. */
 
 #include <string.h>
 
@@ -12,6 +12,7 @@
 #define DS_MASK 0x3f
 #define AV_GRH (1u << 30)
 #define FIRST_MLID 0xc000
+#define INLINE_HEADER_MASK 0x3ff
 
 struct wqe {
 	union {
@@ -47,9 +48,9 @@ wqe_blocks(const struct qp *qp, uint16_t index)
 }
 
 static uint8_t
-reject(struct context *context, const struct qp *qp, uint8_t syndrome, const char *fault)
+reject(struct hca *hca, const struct qp *qp, uint8_t syndrome, const char *fault)
 {
-	diagnose(context->adapter, "QP 0x%x: send WQE %u: %s", qp->number, qp->sq.next, fault);
+	diagnose(hca->adapter, "QP 0x%x: send WQE %u: %s", qp->number, qp->sq.next, fault);
 	return syndrome;
 }
 
@@ -66,32 +67,40 @@ check_control(const struct qp *qp, const struct wqe *wqe, unsigned int blocks)
 		return "it names another QP";
 	if (wqe->size > blocks * MLX5_SEND_WQE_BB)
 		return "the doorbell record ends inside it";
+	if (opcode == MLX5_OPCODE_UMR && qp->kernel)
+		return NULL;
 	if (first >> 24 != 0 || wqe->control.signature != 0 ||
 	    wqe->control.dci_stream_channel_id != 0)
 		return "reserved bytes of its control segment are not zero";
 	if (opcode == MLX5_OPCODE_NOP)
 		return wqe->size < SEGMENT ? "its size is zero" : NULL;
-	if (opcode != MLX5_OPCODE_SEND && opcode != MLX5_OPCODE_SEND_IMM)
+	if (opcode != MLX5_OPCODE_SEND && opcode != MLX5_OPCODE_SEND_IMM &&
+	    !(opcode == MLX5_OPCODE_TSO && qp->offloads))
 		return "the model has only the opcodes SEND, SEND_IMM and NOP";
 	return wqe->size < least ? "it is too short for its headers" : NULL;
 }
 
 static void
-set_grh(const struct context *context, struct iblab_frame *frame, const uint8_t *dgid,
+set_grh(const struct hca *hca, struct iblab_frame *frame, const uint8_t *dgid,
 	uint32_t traffic_class, uint32_t flow_label, uint8_t hop_limit)
 {
 	frame->flags |= IBLAB_FLAG_GRH;
 	frame->grh.version_class_flow =
 		htobe32(6u << 28 | traffic_class << 20 | (flow_label & 0xfffff));
 	frame->grh.hop_limit = hop_limit;
-	memcpy(frame->grh.sgid, context->adapter->port.gid, sizeof(frame->grh.sgid));
+	memcpy(frame->grh.sgid, hca->adapter->port.gid, sizeof(frame->grh.sgid));
 	memcpy(frame->grh.dgid, dgid, sizeof(frame->grh.dgid));
+}
+
+static const struct qp *
+owner(const struct qp *qp)
+{
+	return qp->underlay != NULL ? qp->underlay : qp;
 }
 
 /* An address handle never passes through the kernel, so this is its first check. */
 static const char *
-address_datagram(struct context *context, const struct qp *qp, struct wqe *wqe,
-		 struct iblab_frame *frame)
+address_datagram(struct hca *hca, const struct qp *qp, struct wqe *wqe, struct iblab_frame *frame)
 {
 	const struct mlx5_wqe_av *av = (const void *)(wqe->bytes + wqe->at);
 	uint32_t grh = be32toh(av->grh_gid_fl), dqpn = be32toh(av->dqp_dct);
@@ -101,27 +110,28 @@ address_datagram(struct context *context, const struct qp *qp, struct wqe *wqe,
 		return "its address vector is not of the extended kind";
 	if ((grh & AV_GRH) && (grh >> 20 & 0xff) != 0)
 		return "the port has no GID at its source GID index";
-	if (!(grh & AV_GRH) && context->adapter->kind == IBLAB_KIND_VIRTUAL)
+	if (!(grh & AV_GRH) && hca->adapter->kind == IBLAB_KIND_VIRTUAL)
 		return "a virtual function needs a GRH";
 	frame->type = IBLAB_FRAME_UD;
 	frame->dlid = av->rlid;
 	frame->sl = av->stat_rate_sl & 15;
 	frame->dqpn = htobe32(dqpn & 0xffffff);
 	/* The top bit stands for the QP's own Q_Key. */
-	frame->qkey = be32toh(av->key.qkey.qkey) >> 31 ? htobe32(qp->attr.qkey) : av->key.qkey.qkey;
+	frame->qkey = be32toh(av->key.qkey.qkey) >> 31 ? htobe32(owner(qp)->attr.qkey)
+						       : av->key.qkey.qkey;
 	if (grh & AV_GRH)
-		set_grh(context, frame, av->rgid, av->tclass, grh, av->hop_limit);
+		set_grh(hca, frame, av->rgid, av->tclass, grh, av->hop_limit);
 	/* The adapter sends these without complaint, and nobody receives them. */
 	if (av->rlid == 0)
-		reject(context, qp, 0, "its destination LID is 0");
+		reject(hca, qp, 0, "its destination LID is 0");
 	else if (be16toh(av->rlid) >= FIRST_MLID && (!(grh & AV_GRH) || av->rgid[0] != 0xff ||
 						     (dqpn & 0xffffff) != IBLAB_MULTICAST_QPN))
-		reject(context, qp, 0, "multicast needs a GRH, an MGID and the QPN 0xffffff");
+		reject(hca, qp, 0, "multicast needs a GRH, an MGID and the QPN 0xffffff");
 	return NULL;
 }
 
 static void
-address_message(const struct context *context, const struct qp *qp, struct iblab_frame *frame)
+address_message(const struct hca *hca, const struct qp *qp, struct iblab_frame *frame)
 {
 	const struct ib_uverbs_qp_dest *to = &qp->attr.dest;
 
@@ -131,12 +141,12 @@ address_message(const struct context *context, const struct qp *qp, struct iblab
 	frame->sl = to->sl & 15;
 	frame->dqpn = htobe32(qp->attr.dest_qp_num);
 	if (to->is_global)
-		set_grh(context, frame, to->dgid, to->traffic_class, to->flow_label, to->hop_limit);
+		set_grh(hca, frame, to->dgid, to->traffic_class, to->flow_label, to->hop_limit);
 }
 
 static uint8_t
-gather(struct context *context, const struct qp *qp, struct wqe *wqe, uint8_t *payload,
-       size_t limit, size_t *length)
+gather(struct hca *hca, const struct qp *qp, struct wqe *wqe, uint8_t *payload, size_t limit,
+       size_t *length)
 {
 	unsigned int pointers = 0;
 
@@ -147,51 +157,83 @@ gather(struct context *context, const struct qp *qp, struct wqe *wqe, uint8_t *p
 		const uint8_t *from = wqe->bytes + wqe->at + sizeof(segment->byte_count);
 
 		if (count == 0)
-			return reject(context, qp, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR,
+			return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR,
 				      "a segment's length is 0, which means 2 GiB");
 		count &= ~MLX5_INLINE_SEG;
 		if (count > limit - *length)
-			return reject(context, qp, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR,
+			return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR,
 				      qp_is_ud(qp) ? "it is longer than the MTU"
 						   : "it is too long");
 		wqe->at += is_inline ? (sizeof(count) + count + SEGMENT - 1) & -SEGMENT : SEGMENT;
 		if (wqe->at > wqe->size)
-			return reject(context, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
+			return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
 				      "its inline data runs past its end");
 		if (is_inline) {
-			IBLAB_ADD(context->adapter, inline_bytes, count);
+			QP_ADD(qp, inline_bytes, count);
+			dma_copy(payload + *length, from, count);
 		} else if (++pointers > MAX_SEND_ENTRIES) {
-			return reject(context, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
+			return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
 				      "it has more than 30 gather entries");
 		} else {
-			IBLAB_COUNT(context->adapter, payload_reads);
-			from = region_access(context, qp, qp->pd, segment, count, false);
-			if (from == NULL)
+			struct dma dma = {qp->pd, be32toh(segment->lkey), be64toh(segment->addr),
+					  count, false};
+
+			QP_COUNT(qp, payload_reads);
+			if (!qp_dma(hca, qp, &dma, payload + *length))
 				return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
 		}
-		dma_copy(payload + *length, from, count);
 		*length += count;
 	}
 	return 0;
 }
 
+/* After the address vector come 16 bytes of padding, and an Ethernet segment with the headers. */
 static uint8_t
-transmit(struct context *context, struct qp *qp, struct wqe *wqe, struct sent *sent)
+transmit_offloaded(struct hca *hca, struct qp *qp, struct wqe *wqe, struct iblab_frame *frame,
+		   bool segmented)
+{
+	static uint8_t message[IBLAB_MAX_MESSAGE]; /* the one front with offloads has one thread */
+	struct mlx5_wqe_eth_seg *asked = (void *)(wqe->bytes + wqe->at + SEGMENT);
+	size_t start = wqe->at + SEGMENT + offsetof(struct mlx5_wqe_eth_seg, inline_hdr_start);
+	size_t length = start <= wqe->size ? be16toh(asked->inline_hdr_sz) & INLINE_HEADER_MASK : 0;
+	const char *fault;
+	uint8_t syndrome;
+
+	wqe->at = (start + length + SEGMENT - 1) & -SEGMENT;
+	if (wqe->at > wqe->size)
+		return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
+			      "its Ethernet segment runs past its end");
+	memcpy(message, wqe->bytes + start, length);
+	syndrome =
+		gather(hca, qp, wqe, message, segmented ? IBLAB_MAX_MESSAGE : IBLAB_MTU, &length);
+	if (syndrome != 0)
+		return syndrome;
+	if (!segmented)
+		asked->mss = 0;
+	fault = offload_send(hca, qp, frame, asked, message, length);
+	return fault != NULL ? reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR, fault) : 0;
+}
+
+static uint8_t
+transmit(struct hca *hca, struct qp *qp, struct wqe *wqe, struct sent *sent)
 {
 	size_t limit = qp_is_ud(qp) ? IBLAB_MTU : IBLAB_MAX_MESSAGE, length = 0;
-	struct iblab_frame frame = {.pkey = context->adapter->port.pkeys[qp->attr.pkey_index],
-				    .sqpn = htobe32(qp->number),
-				    .psn = htobe32(qp->sq.psn)};
-	uint8_t *payload = stream_reserve(&context->stream, limit), syndrome;
+	struct iblab_frame frame = {
+		.pkey = hca->adapter->port.pkeys[owner(qp)->attr.pkey_index],
+		.sqpn = htobe32(qp->source_qpn != 0 ? qp->source_qpn : owner(qp)->number),
+		.psn = htobe32(qp->sq.psn)};
+	uint8_t *payload = stream_reserve(&hca->stream, limit), syndrome;
 	const char *fault = payload == NULL ? "the model is out of memory" : NULL;
 
 	if (!qp_is_ud(qp))
-		address_message(context, qp, &frame);
+		address_message(hca, qp, &frame);
 	else if (fault == NULL)
-		fault = address_datagram(context, qp, wqe, &frame);
+		fault = address_datagram(hca, qp, wqe, &frame);
 	if (fault != NULL)
-		return reject(context, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, fault);
-	syndrome = gather(context, qp, wqe, payload, limit, &length);
+		return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, fault);
+	if (qp->offloads)
+		return transmit_offloaded(hca, qp, wqe, &frame, sent->opcode == MLX5_OPCODE_TSO);
+	syndrome = gather(hca, qp, wqe, payload, limit, &length);
 	if (syndrome != 0)
 		return syndrome;
 	if (sent->opcode == MLX5_OPCODE_SEND_IMM) {
@@ -200,16 +242,19 @@ transmit(struct context *context, struct qp *qp, struct wqe *wqe, struct sent *s
 	}
 	if (wqe->control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED)
 		frame.flags |= IBLAB_FLAG_SOLICITED;
-	stream_commit(&context->stream, &frame, length);
+	stream_commit(&hca->stream, &frame, length);
 	qp->sq.psn =
 		(qp->sq.psn + (qp_is_ud(qp) ? 1 : packet_count(length, frame.code))) & PSN_MASK;
-	IBLAB_COUNT(context->adapter, tx_packets);
-	IBLAB_ADD(context->adapter, tx_bytes, length);
+	if (qp->source_qpn == GSI_QPN)
+		return 0;
+	QP_COUNT(qp, tx_packets);
+	QP_ADD(qp, tx_rc, !qp_is_ud(qp));
+	QP_ADD(qp, tx_bytes, length);
 	return 0;
 }
 
 uint8_t
-wqe_execute(struct context *context, struct qp *qp, struct sent *sent)
+wqe_execute(struct hca *hca, struct qp *qp, struct sent *sent)
 {
 	unsigned int blocks = wqe_blocks(qp, qp->sq.next);
 	uint8_t syndrome = 0;
@@ -227,13 +272,15 @@ wqe_execute(struct context *context, struct qp *qp, struct sent *sent)
 			      .blocks = blocks,
 			      .opcode = be32toh(wqe.control.opmod_idx_opcode) & 0xff,
 			      .signalled = wqe.control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE};
-	IBLAB_COUNT(context->adapter, send_wqes);
-	IBLAB_ADD(context->adapter, send_blocks, blocks);
+	QP_COUNT(qp, send_wqes);
+	QP_ADD(qp, send_blocks, blocks);
 	fault = check_control(qp, &wqe, blocks);
 	if (fault != NULL)
-		return reject(context, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, fault);
-	if (sent->opcode != MLX5_OPCODE_NOP)
-		syndrome = transmit(context, qp, &wqe, sent);
+		return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, fault);
+	if (sent->opcode == MLX5_OPCODE_UMR)
+		syndrome = hca->ops->umr(hca, qp, wqe.bytes, wqe.size);
+	else if (sent->opcode != MLX5_OPCODE_NOP)
+		syndrome = transmit(hca, qp, &wqe, sent);
 	sent->last_psn = (qp->sq.psn - 1) & PSN_MASK;
 	return syndrome;
 }

@@ -2,7 +2,7 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* A send queue's progress: execution, completion, and RC's retries. The engine thread. */
+/* A send queue's progress: execution, completion, and RC's retries. */
 
 #include "model.h"
 
@@ -21,26 +21,31 @@ sent_at(const struct qp *qp, uint16_t index)
 }
 
 bool
-send_execute(struct context *context, struct qp *qp)
+send_held(const struct hca *hca, const struct qp *qp)
 {
-	size_t limit = stream_backlog(&context->stream) + TURN_BYTES;
+	return hca->adapter->settings.hold_sends && !qp->kernel;
+}
+
+bool
+send_execute(struct hca *hca, struct qp *qp)
+{
+	size_t limit = stream_backlog(&hca->stream) + TURN_BYTES;
 	struct send_queue *sq = &qp->sq;
 	bool worked = false;
 
-	if (qp->state != IBV_QPS_RTS || context->adapter->settings.hold_sends)
+	if (qp->state != IBV_QPS_RTS || send_held(hca, qp))
 		return false;
-	if (context->now < sq->resume_time) {
-		engine_wake_at(context, sq->resume_time);
+	if (hca->now < sq->resume_time) {
+		hca_wake_at(hca, sq->resume_time);
 		return false;
 	}
 	if (sq->next == sq->done)
-		sq->progress_time = context->now;
-	while (sq->next != sq->posted && sq->failure == 0 &&
-	       stream_backlog(&context->stream) < limit) {
+		sq->progress_time = hca->now;
+	while (sq->next != sq->posted && sq->failure == 0 && stream_backlog(&hca->stream) < limit) {
 		struct sent *sent = sent_at(qp, sq->next);
 
 		sq->failure = sq->fail_next ? MLX5_CQE_SYNDROME_LOCAL_PROT_ERR
-					    : wqe_execute(context, qp, sent);
+					    : wqe_execute(hca, qp, sent);
 		sq->fail_next = false;
 		if (sq->failure == 0)
 			sq->next += sent->blocks;
@@ -50,7 +55,7 @@ send_execute(struct context *context, struct qp *qp)
 }
 
 static void
-complete_oldest(struct context *context, struct qp *qp)
+complete_oldest(struct hca *hca, struct qp *qp)
 {
 	const struct sent *sent = sent_at(qp, qp->sq.done);
 	struct mlx5_cqe64 cqe = {.srqn_uidx = htobe32(qp->user_index),
@@ -60,14 +65,14 @@ complete_oldest(struct context *context, struct qp *qp)
 
 	qp->sq.done += sent->blocks;
 	if (sent->signalled) {
-		IBLAB_COUNT(context->adapter, send_completions);
-		cq_put(context, qp->send_cq, &cqe, NULL, false);
+		QP_COUNT(qp, send_completions);
+		cq_put(hca, qp->send_cq, &cqe, NULL, false);
 	}
 }
 
 /* Signalled or not, a WQE that fails gets a completion. */
 static void
-fail_oldest(struct context *context, struct qp *qp, uint8_t syndrome)
+fail_oldest(struct hca *hca, struct qp *qp, uint8_t syndrome)
 {
 	struct send_queue *sq = &qp->sq;
 	uint16_t index = sq->done;
@@ -76,25 +81,25 @@ fail_oldest(struct context *context, struct qp *qp, uint8_t syndrome)
 	sq->failure = 0;
 	if (qp->state == IBV_QPS_RTS)
 		qp->state = qp_is_ud(qp) ? IBV_QPS_SQE : IBV_QPS_ERR;
-	cq_put_error(context, qp, true, index, syndrome);
+	cq_put_error(hca, qp, true, index, syndrome);
 }
 
 bool
-send_flush(struct context *context, struct qp *qp)
+send_flush(struct hca *hca, struct qp *qp)
 {
 	bool worked = qp->sq.done != qp->sq.posted;
 
 	while (qp->sq.done != qp->sq.posted)
-		fail_oldest(context, qp, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
+		fail_oldest(hca, qp, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
 	return worked;
 }
 
 static void
-go_back(struct context *context, struct qp *qp)
+go_back(struct qp *qp)
 {
 	struct send_queue *sq = &qp->sq;
 
-	IBLAB_COUNT(context->adapter, retransmissions);
+	QP_COUNT(qp, retransmissions);
 	sq->psn = sent_at(qp, sq->done)->first_psn;
 	sq->next = sq->done;
 	sq->failure = 0;
@@ -102,7 +107,7 @@ go_back(struct context *context, struct qp *qp)
 }
 
 static bool
-check_timeout(struct context *context, struct qp *qp)
+check_timeout(struct hca *hca, struct qp *qp)
 {
 	uint64_t timeout = UINT64_C(4096) << qp->attr.timeout;
 	struct send_queue *sq = &qp->sq;
@@ -111,33 +116,33 @@ check_timeout(struct context *context, struct qp *qp)
 		return false;
 	if (!sq->silence && timeout < LEAST_BLIND_TIMEOUT)
 		timeout = LEAST_BLIND_TIMEOUT;
-	if (context->now < sq->progress_time + timeout) {
-		engine_wake_at(context, sq->progress_time + timeout);
+	if (hca->now < sq->progress_time + timeout) {
+		hca_wake_at(hca, sq->progress_time + timeout);
 		return false;
 	}
 	if (sq->retries++ < qp->attr.retry_cnt)
-		go_back(context, qp);
+		go_back(qp);
 	else
-		fail_oldest(context, qp, MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR);
+		fail_oldest(hca, qp, MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR);
 	return true;
 }
 
 /* A datagram is complete once the daemon has it: its sender may then exit. */
 bool
-send_complete(struct context *context, struct qp *qp)
+send_complete(struct hca *hca, struct qp *qp)
 {
 	struct send_queue *sq = &qp->sq;
 	uint16_t before = sq->done;
 
 	if (qp->state != IBV_QPS_RTS)
-		return send_flush(context, qp);
+		return send_flush(hca, qp);
 	while (sq->done != sq->next &&
-	       (qp_is_ud(qp) ? stream_backlog(&context->stream) == 0
+	       (qp_is_ud(qp) ? stream_backlog(&hca->stream) == 0
 			     : sent_at(qp, sq->done)->opcode == MLX5_OPCODE_NOP))
-		complete_oldest(context, qp);
+		complete_oldest(hca, qp);
 	if (sq->done == sq->next && sq->failure != 0)
-		fail_oldest(context, qp, sq->failure);
-	if (sq->done != sq->next && !qp_is_ud(qp) && check_timeout(context, qp))
+		fail_oldest(hca, qp, sq->failure);
+	if (sq->done != sq->next && !qp_is_ud(qp) && check_timeout(hca, qp))
 		return true;
 	return sq->done != before;
 }
@@ -154,27 +159,27 @@ rnr_delay(unsigned int code)
 }
 
 static void
-refused(struct context *context, struct qp *qp, const struct iblab_frame *ack)
+refused(struct hca *hca, struct qp *qp, const struct iblab_frame *ack)
 {
 	struct send_queue *sq = &qp->sq;
 
 	if (ack->code == IBLAB_ACK_SILENCE) {
 		sq->silence = true;
 	} else if (ack->code == IBLAB_ACK_TOO_LONG) {
-		fail_oldest(context, qp, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+		fail_oldest(hca, qp, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
 	} else if (ack->code != IBLAB_ACK_RNR) {
-		fail_oldest(context, qp, MLX5_CQE_SYNDROME_REMOTE_OP_ERR);
+		fail_oldest(hca, qp, MLX5_CQE_SYNDROME_REMOTE_OP_ERR);
 	} else if (qp->attr.rnr_retry == INFINITE_RNR_RETRIES ||
 		   sq->rnr_retries++ < qp->attr.rnr_retry) {
-		go_back(context, qp);
-		sq->resume_time = context->now + rnr_delay(be32toh(ack->imm) & 31);
+		go_back(qp);
+		sq->resume_time = hca->now + rnr_delay(be32toh(ack->imm) & 31);
 	} else {
-		fail_oldest(context, qp, MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR);
+		fail_oldest(hca, qp, MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR);
 	}
 }
 
 void
-send_acknowledged(struct context *context, struct qp *qp, const struct iblab_frame *ack)
+send_acknowledged(struct hca *hca, struct qp *qp, const struct iblab_frame *ack)
 {
 	struct send_queue *sq = &qp->sq;
 	uint32_t psn = be32toh(ack->psn);
@@ -185,12 +190,12 @@ send_acknowledged(struct context *context, struct qp *qp, const struct iblab_fra
 	/* A refusal of a later message follows from the fate of the oldest. */
 	if (ack->code != IBLAB_ACK_OK) {
 		if (psn == sent_at(qp, sq->done)->last_psn)
-			refused(context, qp, ack);
+			refused(hca, qp, ack);
 		return;
 	}
 	while (sq->done != sq->next && psn_reached(sent_at(qp, sq->done)->last_psn, psn)) {
-		complete_oldest(context, qp);
-		sq->progress_time = context->now;
+		complete_oldest(hca, qp);
+		sq->progress_time = hca->now;
 		sq->retries = sq->rnr_retries = 0;
 		sq->silence = false;
 	}
