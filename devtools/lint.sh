@@ -6,14 +6,14 @@
 #
 #   lint.sh [-t TOOL] [FILE...]
 #
-# TOOL is clang-format, clang-tidy, shellcheck, flake8 or mypy; the default is all of them, on
-# every file.
+# TOOL is clang-format, clang-tidy, shellcheck, flake8, mypy or layers; the default is all of them,
+# on every file.
 
 set -euo pipefail
 # shellcheck source=devtools/common.sh
 . "$(dirname "$0")/common.sh"
 
-tools=(clang-format clang-tidy shellcheck flake8 mypy)
+tools=(clang-format clang-tidy shellcheck flake8 mypy layers)
 if [[ ${1:-} == -t ]]; then
 	tools=("${2:?-t needs a tool}")
 	shift 2
@@ -58,6 +58,7 @@ lint() {
 		# A demo and a benchmark may have one name, which mypy refuses within a run.
 		typed | sed '/demo\.d/d' | run_mypy && typed | sed '/demo\.d/!d' | run_mypy
 		;;
+	layers) devtools/layers.py "$build" "${files[@]}" ;;
 	*) die "no linter '$1'" ;;
 	esac
 }
