@@ -7,7 +7,7 @@ if dpdk_src == ''
 endif
 
 # Each folder adds its suites to test_sources and what they link with to test_deps.
-test_sources = files('runner_hooks.c')
+test_sources = files('fake_clock.c', 'runner_hooks.c')
 test_deps = [dpdk_sdk, ipoib_internal_dep]
 
 subdir('gro')
@@ -28,6 +28,7 @@ runner = static_library('dpdk-test-runner',
         c_args: '-w')
 built_files += executable('dpdk-test-ipoib', test_sources,
         link_whole: runner,
+        link_args: '-Wl,--wrap=ipoib_now',
         dependencies: test_deps,
         install_rpath: library_rpath,
         install: true)

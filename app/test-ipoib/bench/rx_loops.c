@@ -66,7 +66,7 @@ set_up(void)
 	buffers.pool = rte_pktmbuf_pool_create("bench", 2047, 512, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
 					       SOCKET_ID_ANY);
 	if (buffers.pool == NULL || ipoib_rq_start(&rq, &conf) != 0 ||
-	    ipoib_map_init(&tables.peers.by_source) != 0)
+	    ipoib_map_init(&tables.peers.by_source, IPOIB_MAP_BITS) != 0)
 		rte_exit(EXIT_FAILURE, "no memory for the ring: raise -m\n");
 	rx.pools.large = buffers.pool;
 	for (unsigned int i = 0; i < PEERS; i++) {

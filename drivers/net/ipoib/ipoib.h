@@ -34,7 +34,7 @@ struct ipoib_shared {
 
 struct ipoib_conns;
 
-/* In process_private of the primary process. */
+/* In process_private of the primary process. It lies in EAL's memory, for the tables' sake. */
 struct ipoib_priv {
 	struct rte_eth_dev *dev;
 	const char *name;

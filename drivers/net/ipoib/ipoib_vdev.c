@@ -31,7 +31,7 @@ default_mac(const struct ipoib_priv *priv)
 static int
 open_device(struct rte_eth_dev *dev, const struct ipoib_args *args)
 {
-	struct ipoib_priv *priv = calloc(1, sizeof(*priv));
+	struct ipoib_priv *priv = rte_zmalloc("ipoib_priv", sizeof(*priv), 0);
 	struct ipoib_shared *shared = ipoib_shared(dev);
 	struct rte_ether_addr *mac = dev->data->mac_addrs;
 	int ret;
@@ -49,7 +49,7 @@ open_device(struct rte_eth_dev *dev, const struct ipoib_args *args)
 	ipoib_rss_conf_init(&priv->rss, 0);
 	ret = ipoib_port_open(priv);
 	if (ret != 0) {
-		free(priv);
+		rte_free(priv);
 		return ret;
 	}
 	if (rte_is_zero_ether_addr(mac))
@@ -77,7 +77,7 @@ ipoib_dev_close(struct rte_eth_dev *dev)
 		ipoib_rx_queue_release(dev, i);
 	for (uint16_t i = 0; i < dev->data->nb_tx_queues; i++)
 		ipoib_tx_queue_release(dev, i);
-	free(priv);
+	rte_free(priv);
 	return 0;
 }
 

@@ -7,7 +7,7 @@
  * connection, or by UD while it cannot have one. Control plane.
  */
 
-#include <stdlib.h>
+#include <rte_malloc.h>
 
 #include "ctrl/conn_table.h"
 
@@ -159,12 +159,13 @@ retry(void *arg)
 static struct ipoib_conn_tx *
 outlet_new(struct ipoib_conns *conns, struct ipoib_peer *peer, struct ipoib_txq *txq)
 {
-	struct ipoib_conn_tx *outlet = calloc(1, sizeof(*outlet));
+	struct ipoib_conn_tx *outlet = rte_zmalloc("ipoib_conn_tx", sizeof(*outlet), 0);
 
 	if (outlet != NULL && peer->rc_sqs == NULL)
-		IPOIB_RELEASE(peer->rc_sqs, calloc(conns->priv->nb_txqs, sizeof(*peer->rc_sqs)));
+		IPOIB_RELEASE(peer->rc_sqs,
+			      ipoib_slab_alloc(&conns->priv->tables.peers.rc_sqs_slab));
 	if (outlet == NULL || peer->rc_sqs == NULL) {
-		free(outlet);
+		rte_free(outlet);
 		return NULL;
 	}
 	outlet->conns = conns;
@@ -223,7 +224,7 @@ ipoib_conn_tx_remove(struct ipoib_conn_tx *outlet)
 	ipoib_timer_stop(&outlet->retry);
 	ipoib_timer_stop(&outlet->patience);
 	LIST_REMOVE(outlet, link);
-	free(outlet);
+	rte_free(outlet);
 	ipoib_service_wake(priv);
 }
 

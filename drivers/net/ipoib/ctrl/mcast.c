@@ -42,7 +42,7 @@ get_group(struct ipoib_priv *priv, const union ibv_gid *mgid)
 
 	if (group != NULL)
 		return group;
-	group = groups->count < IPOIB_MAX_GROUPS ? calloc(1, sizeof(*group)) : NULL;
+	group = groups->count < IPOIB_MAX_GROUPS ? ipoib_slab_alloc(&groups->slab) : NULL;
 	if (group == NULL) {
 		ipoib_count(priv->counters, IPOIB_GROUPS_REFUSED, 1);
 		IPOIB_PORT_LOG_LIMITED(priv, WARNING,
@@ -310,7 +310,7 @@ ipoib_mcast_join_done(struct ipoib_priv *priv, const union ibv_gid *mgid, enum i
 		if (group->member == 0 && ipoib_dest_usable(&group->dest)) {
 			detach(priv, group);
 			ipoib_dest_clear(priv, &group->dest);
-			ipoib_grace_wait(&priv->tables.grace);
+			ipoib_grace_pass(&priv->tables.grace);
 		}
 	}
 	ipoib_count(priv->counters, status == 0 ? IPOIB_JOINS : IPOIB_JOIN_FAILURES, 1);
@@ -534,7 +534,7 @@ move_to_partition(struct ipoib_priv *priv)
 		ipoib_dest_clear(priv, &group->dest);
 		ipoib_map_remove(&groups->by_mgid, &group->node);
 	}
-	ipoib_grace_wait(&priv->tables.grace);
+	ipoib_grace_pass(&priv->tables.grace);
 	TAILQ_FOREACH(group, &groups->all, link) {
 		ipoib_mgid_localize(priv->link.id, &group->mgid);
 		group->member = 0;

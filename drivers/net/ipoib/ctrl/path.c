@@ -422,7 +422,7 @@ ipoib_resolve_forget_paths(struct ipoib_priv *priv)
 		ipoib_dest_clear(priv, &peer->dest);
 		peer->doubted = false;
 	}
-	ipoib_grace_wait(&priv->tables.grace);
+	ipoib_grace_pass(&priv->tables.grace);
 }
 
 void

@@ -65,17 +65,19 @@ static int
 open_tables(struct ipoib_priv *priv)
 {
 	struct ipoib_tables *tables = &priv->tables;
-	int ret = ipoib_requests_init(&tables->requests);
+	int ret = ipoib_requests_init(&tables->requests, priv->dev->data->port_id);
 
 	TAILQ_INIT(&tables->groups.all);
+	ipoib_slab_init(&tables->groups.slab, sizeof(struct ipoib_group), IPOIB_MAX_GROUPS);
 	if (ret == 0)
 		ret = ipoib_peers_init(&tables->peers, &tables->grace, priv->args.max_peers);
 	if (ret == 0)
 		ret = ipoib_local_ips_init(&tables->local_ips, &tables->grace, priv->counters);
 	if (ret == 0)
-		ret = ipoib_map_init(&tables->groups.by_mgid);
+		ret = ipoib_map_init(&tables->groups.by_mgid, IPOIB_SMALL_MAP_BITS);
 	if (ret != 0) {
-		IPOIB_PORT_LOG(priv, ERR, "cannot make the port's tables: %s", strerror(-ret));
+		IPOIB_PORT_LOG(priv, ERR, "cannot make the port's tables: %s; give EAL more memory",
+			       strerror(-ret));
 		return ret;
 	}
 	ipoib_regions_init(&tables->regions, priv->hca.pd, priv->counters,
@@ -87,11 +89,12 @@ static void
 close_tables(struct ipoib_tables *tables)
 {
 	ipoib_regions_fini(&tables->regions);
+	ipoib_grace_pass(&tables->grace);
+	ipoib_slab_fini(&tables->groups.slab);
 	ipoib_map_fini(&tables->groups.by_mgid);
 	ipoib_local_ips_fini(&tables->local_ips);
 	ipoib_peers_fini(&tables->peers);
 	ipoib_requests_fini(&tables->requests);
-	ipoib_grace_wait(&tables->grace);
 }
 
 static bool

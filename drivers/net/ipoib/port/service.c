@@ -309,7 +309,7 @@ ipoib_dest_set(struct ipoib_priv *priv, struct ipoib_dest *dest, const struct ip
 	}
 	ipoib_dest_clear(priv, dest);
 	if (was_usable)
-		ipoib_grace_wait(&priv->tables.grace);
+		ipoib_grace_pass(&priv->tables.grace);
 	dest->av = av;
 	if (old != NULL)
 		dest->av.verbs.record = old;
@@ -351,8 +351,7 @@ sweep(void *arg)
 	/* Recovery posts flushed requests again, with the AHs that they had. */
 	if (!sending_failed)
 		destroy_old_ahs(&priv->service, ipoib_now() - OLD_AH_MS);
-	if (priv->tables.grace.nb_garbage > 0)
-		ipoib_grace_wait(&priv->tables.grace);
+	ipoib_grace_pass(&priv->tables.grace);
 	publish_gauges(priv);
 	ipoib_timer_set(&priv->service.sweep,
 			RTE_MIN((uint32_t)IPOIB_SWEEP_MS, priv->args.path_refresh * 1000));
@@ -369,7 +368,8 @@ ipoib_service_open(struct ipoib_priv *priv)
 	service->sweep = (struct ipoib_timer){.fn = sweep, .arg = priv};
 	STAILQ_INIT(&service->old_ahs);
 	ipoib_timer_set(&service->sweep, 1000);
-	return ipoib_watch_start(&service->requests, priv->tables.requests.fd, kicked, priv);
+	return ipoib_watch_start(&service->requests,
+				 ipoib_request_fds[priv->tables.requests.port_id], kicked, priv);
 }
 
 void

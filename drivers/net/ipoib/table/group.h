@@ -45,6 +45,7 @@ struct ipoib_group {
 
 struct ipoib_groups {
 	struct ipoib_map by_mgid;
+	struct ipoib_slab slab;
 	TAILQ_HEAD(, ipoib_group) all;
 	uint32_t count;
 	bool full;
@@ -54,7 +55,7 @@ static inline struct ipoib_group *
 ipoib_group_find(const struct ipoib_groups *groups, const union ibv_gid *mgid)
 {
 	const struct ipoib_map *map = &groups->by_mgid;
-	struct ipoib_node *node = ipoib_map_find(map, ipoib_map_fold(map, mgid));
+	struct ipoib_node *node = ipoib_small_map_find(map, ipoib_map_fold(map, mgid));
 
 	while (node != NULL &&
 	       memcmp(&((struct ipoib_group *)node)->mgid, mgid, sizeof(*mgid)) != 0)

@@ -12,23 +12,13 @@
 #include "table/local_ip.h"
 #include "util/counters.h"
 
-struct ipoib_local_ip *
-ipoib_local_ip_find(const struct ipoib_local_ips *hosts, const struct ipoib_ip *ip)
-{
-	struct ipoib_node *node = ipoib_map_find(&hosts->by_ip, ipoib_map_fold(&hosts->by_ip, ip));
-
-	while (node != NULL && !ipoib_ip_same(&((struct ipoib_local_ip *)node)->ip, ip))
-		node = ipoib_map_next(node);
-	return (struct ipoib_local_ip *)node;
-}
-
 struct ipoib_static_mac *
 ipoib_static_mac_by_ip(const struct ipoib_local_ips *hosts, const struct ipoib_ip *ip)
 {
 	const struct ipoib_map *map = &hosts->pins_by_ip;
 
-	for (struct ipoib_node *node = ipoib_map_find(map, ipoib_map_fold(map, ip)); node != NULL;
-	     node = ipoib_map_next(node)) {
+	for (struct ipoib_node *node = ipoib_small_map_find(map, ipoib_map_fold(map, ip));
+	     node != NULL; node = ipoib_map_next(node)) {
 		struct ipoib_static_mac *pin = container_of(node, struct ipoib_static_mac, by_ip);
 
 		if (ipoib_ip_same(&pin->ip, ip))
@@ -42,10 +32,13 @@ ipoib_local_ips_init(struct ipoib_local_ips *hosts, struct ipoib_grace *grace, u
 {
 	hosts->grace = grace;
 	hosts->counters = counters;
+	ipoib_slab_init(&hosts->slab, sizeof(struct ipoib_local_ip), IPOIB_MAX_LOCAL_IPS);
+	ipoib_slab_init(&hosts->pin_slab, sizeof(struct ipoib_static_mac), IPOIB_MAX_STATIC_MACS);
 	for (unsigned int i = 0; i < IPOIB_LOCAL_IP_ORIGINS; i++)
 		TAILQ_INIT(&hosts->lists[i]);
-	if (ipoib_map_init(&hosts->by_ip) != 0 || ipoib_map_init(&hosts->pins_by_mac) != 0 ||
-	    ipoib_map_init(&hosts->pins_by_ip) != 0)
+	if (ipoib_map_init(&hosts->by_ip, IPOIB_SMALL_MAP_BITS) != 0 ||
+	    ipoib_map_init(&hosts->pins_by_mac, IPOIB_SMALL_MAP_BITS) != 0 ||
+	    ipoib_map_init(&hosts->pins_by_ip, IPOIB_SMALL_MAP_BITS) != 0)
 		return -ENOMEM;
 	return 0;
 }
@@ -59,6 +52,10 @@ ipoib_local_ips_fini(struct ipoib_local_ips *hosts)
 	}
 	while (!LIST_EMPTY(&hosts->pins))
 		ipoib_static_mac_remove(hosts, LIST_FIRST(&hosts->pins));
+	if (hosts->grace != NULL)
+		ipoib_grace_pass(hosts->grace);
+	ipoib_slab_fini(&hosts->slab);
+	ipoib_slab_fini(&hosts->pin_slab);
 	ipoib_map_fini(&hosts->by_ip);
 	ipoib_map_fini(&hosts->pins_by_mac);
 	ipoib_map_fini(&hosts->pins_by_ip);
@@ -105,12 +102,14 @@ ipoib_local_ip_set(struct ipoib_local_ips *hosts, const struct ipoib_ip *ip, uin
 	} else {
 		if (!make_room(hosts, origin))
 			return -ENOSPC;
-		host = malloc(sizeof(*host));
+		host = ipoib_slab_alloc(&hosts->slab);
 		if (host == NULL)
 			return -ENOMEM;
 		*host = (struct ipoib_local_ip){.ip = *ip, .mac = mac, .origin = origin};
 		hosts->count++;
-		ipoib_map_add(&hosts->by_ip, &host->node, ipoib_map_fold(&hosts->by_ip, ip));
+		ipoib_map_add(&hosts->by_ip, &host->node,
+			      ipoib_ip_is_v4(ip) ? ipoib_load32(&ip->bytes[12])
+						 : ipoib_local_ip_key6(hosts, ip));
 	}
 	hosts->nb_bridged += mac != 0;
 	TAILQ_INSERT_TAIL(&hosts->lists[origin], host, link);
@@ -141,7 +140,7 @@ ipoib_static_mac_add(struct ipoib_local_ips *hosts, uint64_t mac, const struct i
 		return -EEXIST;
 	if (hosts->nb_pins == IPOIB_MAX_STATIC_MACS)
 		return -ENOSPC;
-	pin = calloc(1, sizeof(*pin));
+	pin = ipoib_slab_alloc(&hosts->pin_slab);
 	if (pin == NULL)
 		return -ENOMEM;
 	pin->ip = *ip;

@@ -10,6 +10,8 @@
 #ifndef IPOIB_TABLE_LOCAL_IP_H
 #define IPOIB_TABLE_LOCAL_IP_H
 
+#include <rte_bitops.h>
+
 #include "util/map.h"
 #include "wire/addr.h"
 
@@ -35,6 +37,7 @@ struct ipoib_local_ip {
 	struct ipoib_node node;
 	struct ipoib_ip ip;
 	uint64_t mac; /* 0 for the port's own. */
+	bool used;    /* Set by each packet from or to it. */
 	uint8_t origin;
 	uint8_t claim;
 	bool router; /* As its own ND last said. */
@@ -52,6 +55,8 @@ struct ipoib_local_ips {
 	struct ipoib_map by_ip;
 	struct ipoib_map pins_by_mac;
 	struct ipoib_map pins_by_ip;
+	struct ipoib_slab slab;
+	struct ipoib_slab pin_slab;
 	struct ipoib_grace *grace;
 	uint64_t *counters;
 	TAILQ_HEAD(, ipoib_local_ip) lists[IPOIB_LOCAL_IP_ORIGINS];
@@ -61,15 +66,46 @@ struct ipoib_local_ips {
 	uint32_t nb_pins;
 };
 
-struct ipoib_local_ip *ipoib_local_ip_find(const struct ipoib_local_ips *hosts,
-					   const struct ipoib_ip *ip);
+/* The key of an IPv4 address is the address itself, which no IPv6 key equals. */
+static __rte_always_inline uint64_t
+ipoib_local_ip_key6(const struct ipoib_local_ips *ips, const void *address)
+{
+	return ipoib_map_fold(&ips->by_ip, address) | RTE_BIT64(63);
+}
+
+/* These two take an address as it lies in a packet. */
+static __rte_always_inline struct ipoib_local_ip *
+ipoib_local_ip_find4(const struct ipoib_local_ips *ips, const void *address)
+{
+	return (struct ipoib_local_ip *)ipoib_small_map_find(&ips->by_ip, ipoib_load32(address));
+}
+
+static __rte_always_inline struct ipoib_local_ip *
+ipoib_local_ip_find6(const struct ipoib_local_ips *ips, const void *address)
+{
+	struct ipoib_node *node =
+		ipoib_small_map_find(&ips->by_ip, ipoib_local_ip_key6(ips, address));
+
+	while (likely(node != NULL) && unlikely(memcmp(&((struct ipoib_local_ip *)node)->ip,
+						       address, sizeof(struct ipoib_ip)) != 0))
+		node = ipoib_map_next(node);
+	return (struct ipoib_local_ip *)node;
+}
+
+static inline struct ipoib_local_ip *
+ipoib_local_ip_find(const struct ipoib_local_ips *ips, const struct ipoib_ip *ip)
+{
+	return ipoib_ip_is_v4(ip) ? ipoib_local_ip_find4(ips, &ip->bytes[12])
+				  : ipoib_local_ip_find6(ips, ip);
+}
+
 struct ipoib_static_mac *ipoib_static_mac_by_ip(const struct ipoib_local_ips *hosts,
 						const struct ipoib_ip *ip);
 
 static inline struct ipoib_static_mac *
 ipoib_static_mac_by_mac(const struct ipoib_local_ips *hosts, uint64_t mac)
 {
-	return (struct ipoib_static_mac *)ipoib_map_find(&hosts->pins_by_mac, mac);
+	return (struct ipoib_static_mac *)ipoib_small_map_find(&hosts->pins_by_mac, mac);
 }
 
 static inline bool

@@ -8,6 +8,7 @@
 
 #include "table/peer.h"
 #include "util/clock.h"
+#include "util/counters.h"
 
 #define MAC_TRIES 8
 #define MAX_PEERS_PER_KEY 8
@@ -44,11 +45,18 @@ ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_grace *grace, uint32_t 
 	peers->grace = grace;
 	peers->max = max;
 	peers->by_lid = calloc(UINT16_MAX + 1, sizeof(*peers->by_lid));
+	ipoib_slab_init(&peers->slab, sizeof(struct ipoib_peer), max);
+	ipoib_slab_init(&peers->source_slab, sizeof(struct ipoib_source),
+			max * IPOIB_SOURCES_PER_PEER + UINT16_MAX);
+	ipoib_slab_init(&peers->neighbour_slab, sizeof(struct ipoib_neighbour),
+			max * IPOIB_NEIGHBOURS_PER_PEER);
+	ipoib_slab_init(&peers->rc_sqs_slab, IPOIB_MAX_QUEUES * sizeof(struct ipoib_rc_sq *), max);
 	TAILQ_INIT(&peers->all);
 	TAILQ_INIT(&peers->neighbours);
-	if (ipoib_map_init(&peers->by_mac) != 0 || ipoib_map_init(&peers->by_source) != 0 ||
-	    ipoib_map_init(&peers->by_addr) != 0 || ipoib_map_init(&peers->by_ip) != 0 ||
-	    peers->by_lid == NULL)
+	if (ipoib_map_init(&peers->by_mac, IPOIB_MAP_BITS) != 0 ||
+	    ipoib_map_init(&peers->by_source, IPOIB_MAP_BITS) != 0 ||
+	    ipoib_map_init(&peers->by_addr, IPOIB_MAP_BITS) != 0 ||
+	    ipoib_map_init(&peers->by_ip, IPOIB_MAP_BITS) != 0 || peers->by_lid == NULL)
 		return -ENOMEM;
 	return 0;
 }
@@ -60,6 +68,10 @@ ipoib_peers_fini(struct ipoib_peers *peers)
 	ipoib_map_fini(&peers->by_source);
 	ipoib_map_fini(&peers->by_addr);
 	ipoib_map_fini(&peers->by_ip);
+	ipoib_slab_fini(&peers->slab);
+	ipoib_slab_fini(&peers->source_slab);
+	ipoib_slab_fini(&peers->neighbour_slab);
+	ipoib_slab_fini(&peers->rc_sqs_slab);
 	free(peers->by_lid);
 }
 
@@ -84,7 +96,7 @@ ipoib_peer_add(struct ipoib_peers *peers, const struct rte_pmd_ipoib_addr *addr)
 
 	if (peers->count == peers->max || mac == 0 || key_is_crowded(peers, addr))
 		return NULL;
-	peer = calloc(1, sizeof(*peer));
+	peer = ipoib_slab_alloc(&peers->slab);
 	if (peer == NULL)
 		return NULL;
 	peer->addr = *addr;
@@ -143,7 +155,7 @@ ipoib_peer_set_mac(struct ipoib_peers *peers, struct ipoib_peer *peer, uint64_t 
 	if (mac == 0 || mac == ipoib_peer_mac(peer))
 		return;
 	ipoib_map_remove(&peers->by_mac, &peer->by_mac);
-	ipoib_grace_wait(peers->grace);
+	ipoib_grace_pass(peers->grace);
 	ipoib_map_add(&peers->by_mac, &peer->by_mac, mac);
 }
 
@@ -170,7 +182,7 @@ ipoib_source_set(struct ipoib_peers *peers, uint64_t key, struct ipoib_peer *pee
 		if (!(key & IPOIB_SOURCE_CONNECTION) &&
 		    peers->nb_sources >= peers->max * IPOIB_SOURCES_PER_PEER)
 			return -ENOSPC;
-		source = calloc(1, sizeof(*source));
+		source = ipoib_slab_alloc(&peers->source_slab);
 		if (source == NULL)
 			return -ENOMEM;
 		source->peer = peer;
@@ -224,7 +236,7 @@ ipoib_neighbour_set(struct ipoib_peers *peers, const struct ipoib_ip *ip, struct
 	} else {
 		if (peers->nb_neighbours == peers->max * IPOIB_NEIGHBOURS_PER_PEER)
 			remove_neighbour(peers, TAILQ_FIRST(&peers->neighbours));
-		neighbour = calloc(1, sizeof(*neighbour));
+		neighbour = ipoib_slab_alloc(&peers->neighbour_slab);
 		if (neighbour == NULL)
 			return -ENOMEM;
 		neighbour->ip = *ip;

@@ -83,6 +83,10 @@ struct ipoib_peers {
 	bool full; /* Of peers that are in use: a new sender cannot be answered. */
 
 	LIST_HEAD(ipoib_peer_list, ipoib_peer) * by_lid; /* For each LID, newest first. */
+	struct ipoib_slab slab;
+	struct ipoib_slab source_slab;
+	struct ipoib_slab neighbour_slab;
+	struct ipoib_slab rc_sqs_slab;
 	struct ipoib_grace *grace;
 	TAILQ_HEAD(, ipoib_peer) all;
 	TAILQ_HEAD(, ipoib_neighbour) neighbours; /* Least recently confirmed first. */

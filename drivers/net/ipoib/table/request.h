@@ -57,10 +57,16 @@ struct ipoib_requests {
 	struct rte_ring *ring;
 	uint32_t served; /* The ring's index up to which requests have taken effect. */
 	bool kicked;
-	int fd;
+	uint16_t port_id;
 };
 
-int ipoib_requests_init(struct ipoib_requests *requests);
+/*
+ * For each port, the eventfd that wakes the control thread, as this process knows it. A secondary
+ * process enters its copy here.
+ */
+extern int ipoib_request_fds[RTE_MAX_ETHPORTS];
+
+int ipoib_requests_init(struct ipoib_requests *requests, uint16_t port_id);
 void ipoib_requests_fini(struct ipoib_requests *requests);
 
 /* Wakes the control thread, which then looks at the requests and the queues. Any thread. */

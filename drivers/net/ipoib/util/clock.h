@@ -8,16 +8,8 @@
 #define IPOIB_UTIL_CLOCK_H
 
 #include <stdint.h>
-#include <time.h>
 
 /* Milliseconds since some time in the past. */
-static inline uint64_t
-ipoib_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
+uint64_t ipoib_now(void);
 
 #endif /* IPOIB_UTIL_CLOCK_H */

@@ -23,38 +23,24 @@
 
 #define EVENTS_PER_ROUND 16
 
-TAILQ_HEAD(timer_list, ipoib_timer);
-
 static struct {
 	pthread_mutex_t users_lock; /* Orders starting and stopping the thread. */
 	unsigned int users;
 	pthread_mutex_t lock;
 	pthread_cond_t round_done;
 	rte_thread_t thread;
-	bool stopping;
+	bool running;
 	int epoll_fd;
 	int timer_fd;
-	unsigned int seed;
+	uint64_t armed_for;
 	LIST_HEAD(, ipoib_watch) watches;
-	struct timer_list timers; /* Soonest first. */
 } loop = {
 	.users_lock = PTHREAD_MUTEX_INITIALIZER,
 	.lock = PTHREAD_MUTEX_INITIALIZER,
 	.round_done = PTHREAD_COND_INITIALIZER,
-	.timers = TAILQ_HEAD_INITIALIZER(loop.timers),
 };
 
-void
-ipoib_lock(void)
-{
-	pthread_mutex_lock(&loop.lock);
-}
-
-void
-ipoib_unlock(void)
-{
-	pthread_mutex_unlock(&loop.lock);
-}
+static __thread sigset_t signals_before_lock;
 
 static struct timespec
 to_timespec(uint64_t ms)
@@ -69,45 +55,43 @@ wake_at(uint64_t due)
 	struct itimerspec spec = {.it_value = to_timespec(due)};
 
 	timerfd_settime(loop.timer_fd, TFD_TIMER_ABSTIME, &spec, NULL);
+	loop.armed_for = due;
+}
+
+static void
+follow_timers(void)
+{
+	if (loop.armed_for != ipoib_timers_next())
+		wake_at(ipoib_timers_next());
+}
+
+/* Faults must stay the application's to see. */
+static void
+block_signals(sigset_t *before)
+{
+	sigset_t signals;
+
+	sigfillset(&signals);
+	sigdelset(&signals, SIGSEGV);
+	sigdelset(&signals, SIGBUS);
+	sigdelset(&signals, SIGTRAP);
+	pthread_sigmask(SIG_BLOCK, &signals, before);
 }
 
 void
-ipoib_timer_stop(struct ipoib_timer *timer)
+ipoib_lock(void)
 {
-	if (timer->due != 0)
-		TAILQ_REMOVE(&loop.timers, timer, link);
-	timer->due = 0;
+	block_signals(&signals_before_lock);
+	pthread_mutex_lock(&loop.lock);
 }
 
 void
-ipoib_timer_set(struct ipoib_timer *timer, unsigned int ms)
+ipoib_unlock(void)
 {
-	struct ipoib_timer *before;
-
-	ipoib_timer_stop(timer);
-	timer->due = ipoib_now() + ms;
-	before = TAILQ_LAST(&loop.timers, timer_list);
-	while (before != NULL && before->due > timer->due)
-		before = TAILQ_PREV(before, timer_list, link);
-	if (before != NULL) {
-		TAILQ_INSERT_AFTER(&loop.timers, before, timer, link);
-	} else {
-		TAILQ_INSERT_HEAD(&loop.timers, timer, link);
-		wake_at(timer->due);
-	}
-}
-
-void
-ipoib_timer_within(struct ipoib_timer *timer, unsigned int ms)
-{
-	if (timer->due == 0 || timer->due > ipoib_now() + ms)
-		ipoib_timer_set(timer, ms);
-}
-
-unsigned int
-ipoib_jitter(unsigned int ms)
-{
-	return ms - ms / 4 + rand_r(&loop.seed) % (ms / 2 + 1);
+	if (loop.running)
+		follow_timers();
+	pthread_mutex_unlock(&loop.lock);
+	pthread_sigmask(SIG_SETMASK, &signals_before_lock, NULL);
 }
 
 int
@@ -147,50 +131,33 @@ run_watch(int fd)
 	}
 }
 
-static void
-run_timers(uint64_t now)
-{
-	struct ipoib_timer *timer;
-
-	while ((timer = TAILQ_FIRST(&loop.timers)) != NULL && timer->due <= now) {
-		ipoib_timer_stop(timer);
-		timer->fn(timer->arg);
-	}
-	wake_at(timer != NULL ? timer->due : 0);
-}
-
 static uint32_t
 control_thread(void *arg __rte_unused)
 {
 	struct epoll_event events[EVENTS_PER_ROUND];
-	bool stopping = false;
-	sigset_t signals;
+	bool running = true;
 
-	/* An application's signal handler may well call the driver. Faults must stay its to see. */
-	sigfillset(&signals);
-	sigdelset(&signals, SIGSEGV);
-	sigdelset(&signals, SIGBUS);
-	sigdelset(&signals, SIGTRAP);
-	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	while (!stopping) {
+	block_signals(NULL);
+	while (running) {
 		int n = epoll_wait(loop.epoll_fd, events, RTE_DIM(events), -1);
 		uint64_t woken = ipoib_now();
 		bool due = false;
 
-		ipoib_lock();
+		pthread_mutex_lock(&loop.lock);
 		for (int i = 0; i < n; i++) {
 			if (events[i].data.fd == loop.timer_fd)
 				due = true;
 			else
 				run_watch(events[i].data.fd);
 		}
-		/* However long the thread was held up, an answer that has come beats its timeout.
-		 */
+		/* An answer that has come beats its timeout, however late the thread runs. */
 		if (due)
-			run_timers(woken);
-		stopping = loop.stopping;
+			ipoib_timers_run(woken);
+		if (due || loop.armed_for != ipoib_timers_next())
+			wake_at(loop.running ? ipoib_timers_next() : 1);
+		running = loop.running;
 		pthread_cond_broadcast(&loop.round_done);
-		ipoib_unlock();
+		pthread_mutex_unlock(&loop.lock);
 	}
 	return 0;
 }
@@ -201,6 +168,7 @@ ipoib_evloop_wait(bool (*done)(void *arg), void *arg, unsigned int ms)
 	struct timespec deadline = to_timespec(ipoib_now() + ms);
 
 	while (!done(arg)) {
+		follow_timers();
 		if (pthread_cond_clockwait(&loop.round_done, &loop.lock, CLOCK_MONOTONIC,
 					   &deadline) != 0)
 			return done(arg);
@@ -212,11 +180,12 @@ static int
 loop_start(void)
 {
 	struct epoll_event event = {.events = EPOLLIN};
+	unsigned int seed;
 	int ret;
 
-	if (getrandom(&loop.seed, sizeof(loop.seed), GRND_NONBLOCK) < 0)
-		loop.seed = ipoib_now() ^ getpid();
-	loop.stopping = false;
+	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) < 0)
+		seed = ipoib_now() ^ getpid();
+	ipoib_jitter_seed(seed);
 	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (loop.epoll_fd < 0)
 		return -errno;
@@ -230,7 +199,11 @@ loop_start(void)
 		ret = -errno;
 		goto close_timer;
 	}
+	ipoib_lock();
+	loop.armed_for = 0;
 	ret = ipoib_control_thread_create(&loop.thread, "ipoib-control", control_thread);
+	loop.running = ret == 0;
+	ipoib_unlock();
 	if (ret == 0)
 		return 0;
 close_timer:
@@ -244,7 +217,7 @@ static void
 loop_stop(void)
 {
 	ipoib_lock();
-	loop.stopping = true;
+	loop.running = false;
 	wake_at(1);
 	ipoib_unlock();
 	rte_thread_join(loop.thread, NULL);

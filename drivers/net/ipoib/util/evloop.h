@@ -17,7 +17,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-#include "util/clock.h"
+#include "util/timer.h"
 
 typedef void ipoib_evloop_fn(void *arg);
 
@@ -29,18 +29,11 @@ struct ipoib_watch {
 	void *arg;
 };
 
-/* Calls fn once. Set fn and arg, and zero the rest, before first use. */
-struct ipoib_timer {
-	TAILQ_ENTRY(ipoib_timer) link;
-	uint64_t due; /* 0 while not running. */
-	ipoib_evloop_fn *fn;
-	void *arg;
-};
-
 /* The thread runs from the first get to the last put. Call both without the lock. */
 int ipoib_evloop_get(void);
 void ipoib_evloop_put(void);
 
+/* Signals wait while a thread holds the lock, since a handler may call the driver. */
 void ipoib_lock(void);
 void ipoib_unlock(void);
 
@@ -53,14 +46,5 @@ bool ipoib_evloop_wait(bool (*done)(void *arg), void *arg, unsigned int ms);
 /* The descriptor is made non-blocking. Stopping is harmless if the watch is not running. */
 int ipoib_watch_start(struct ipoib_watch *watch, int fd, ipoib_evloop_fn *fn, void *arg);
 void ipoib_watch_stop(struct ipoib_watch *watch);
-
-/* Starts a timer, or moves it. */
-void ipoib_timer_set(struct ipoib_timer *timer, unsigned int ms);
-/* Makes a timer fire in ms at the latest. */
-void ipoib_timer_within(struct ipoib_timer *timer, unsigned int ms);
-void ipoib_timer_stop(struct ipoib_timer *timer);
-
-/* A random time between 3/4 and 5/4 of ms, so that hosts do not act in step. */
-unsigned int ipoib_jitter(unsigned int ms);
 
 #endif /* IPOIB_UTIL_EVLOOP_H */

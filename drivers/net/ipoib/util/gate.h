@@ -5,9 +5,10 @@
 /*
  * A gate admits one thread to a queue.
  *
- * A burst only tries it, once, and never waits. The control plane waits for it, to send held
- * packets or to repair a ring. The datapath reads the tables only inside a gate, so passing
- * through every gate is a grace period: nothing unlinked before is still in use after.
+ * A burst only tries it, once, and never waits. The control plane claims it, to send held packets
+ * or to repair a ring, and comes back later if the lcore is held up inside. The datapath reads the
+ * tables only inside a gate, so passing through every gate is a grace period: nothing unlinked
+ * before is still in use after.
  */
 
 #ifndef IPOIB_UTIL_GATE_H
@@ -17,6 +18,8 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "util/slab.h"
+
 #define IPOIB_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define IPOIB_STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 #define IPOIB_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -24,16 +27,20 @@
 
 struct ipoib_gate {
 	uint32_t taken;
+	/* For the control plane alone. */
+	bool held_up; /* The last claim failed. */
+	bool passed;  /* Since the older entries were unlinked. */
 	LIST_ENTRY(ipoib_gate) link;
 };
 
 #define IPOIB_GRACE_BATCH 1024
 
-/* The gates of a port, and memory that waits for their grace period. Control plane. */
+/* The gates of a port, and the entries that wait for their grace period. Control plane. */
 struct ipoib_grace {
 	LIST_HEAD(, ipoib_gate) gates;
-	unsigned int nb_garbage;
-	void *garbage[IPOIB_GRACE_BATCH];
+	struct ipoib_slot_list older;
+	struct ipoib_slot_list newer;
+	unsigned int since_pass; /* Entries. */
 };
 
 static inline bool
@@ -48,13 +55,25 @@ ipoib_gate_leave(struct ipoib_gate *gate)
 	IPOIB_RELEASE(gate->taken, 0);
 }
 
-/* Waits. Not for burst functions. */
+/* Waits as long as it takes. Not for burst functions, and not under the control lock. */
 void ipoib_gate_enter(struct ipoib_gate *gate);
 
-/* Waits for a grace period, and frees the garbage. The caller must be inside no gate. */
-void ipoib_grace_wait(struct ipoib_grace *grace);
+/* How soon to claim a gate again. */
+#define IPOIB_GATE_RETRY_MS 1
 
-/* Frees unlinked heap memory after a grace period, which it may wait for. */
-void ipoib_grace_free(struct ipoib_grace *grace, void *memory);
+/*
+ * Enters under the control lock, or returns false if the holder is held up. It waits a few
+ * milliseconds for that verdict, and no longer at all until it has got in again.
+ */
+bool ipoib_gate_claim(struct ipoib_gate *gate) __attribute__((warn_unused_result));
+
+/*
+ * Passes through each gate that can be claimed, and frees what has had its grace period. Returns
+ * whether that was every gate. The caller must be inside none.
+ */
+bool ipoib_grace_pass(struct ipoib_grace *grace);
+
+/* Frees an unlinked entry of a slab after a grace period. The caller must be inside no gate. */
+void ipoib_grace_free(struct ipoib_grace *grace, void *entry);
 
 #endif /* IPOIB_UTIL_GATE_H */

@@ -5,34 +5,35 @@
 /* The writing side of the hash table. Control plane. */
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/random.h>
 
+#include <rte_malloc.h>
 #include <rte_random.h>
 
 #include "util/map.h"
 
 int
-ipoib_map_init(struct ipoib_map *map)
+ipoib_map_init(struct ipoib_map *map, unsigned int bits)
 {
 	if (getrandom(&map->multiplier, sizeof(map->multiplier), GRND_NONBLOCK) < 0)
 		map->multiplier = rte_rand();
 	map->multiplier |= 1;
-	map->buckets = calloc(1u << IPOIB_MAP_BITS, sizeof(*map->buckets));
+	map->bits = bits;
+	map->buckets = rte_zmalloc("ipoib_map", sizeof(*map->buckets) << bits, 0);
 	return map->buckets != NULL ? 0 : -ENOMEM;
 }
 
 void
 ipoib_map_fini(struct ipoib_map *map)
 {
-	free(map->buckets);
+	rte_free(map->buckets);
 	map->buckets = NULL;
 }
 
 void
 ipoib_map_add(struct ipoib_map *map, struct ipoib_node *node, uint64_t key)
 {
-	struct ipoib_node **bucket = ipoib_map_bucket(map, key);
+	struct ipoib_node **bucket = ipoib_map_bucket(map, key, map->bits);
 
 	IPOIB_STORE(node->key, key);
 	node->next = *bucket;
@@ -42,7 +43,7 @@ ipoib_map_add(struct ipoib_map *map, struct ipoib_node *node, uint64_t key)
 void
 ipoib_map_remove(struct ipoib_map *map, struct ipoib_node *node)
 {
-	struct ipoib_node **link = ipoib_map_bucket(map, node->key);
+	struct ipoib_node **link = ipoib_map_bucket(map, node->key, map->bits);
 
 	while (*link != node)
 		link = &(*link)->next;

@@ -16,12 +16,14 @@
 
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
+#include <rte_debug.h>
 
 #include "util/bytes.h"
 #include "util/gate.h"
 
-/* Untouched buckets cost only address space, and a constant shift is the cheapest. */
+/* A constant shift is the cheapest, so there are two sizes, each with its lookup. */
 #define IPOIB_MAP_BITS 16
+#define IPOIB_SMALL_MAP_BITS 13
 
 struct ipoib_node {
 	uint64_t key; /* Nodes may share one. */
@@ -31,12 +33,14 @@ struct ipoib_node {
 struct ipoib_map {
 	struct ipoib_node **buckets;
 	uint64_t multiplier; /* Random, so that nobody can aim keys at one bucket. */
+	unsigned int bits;
 };
 
 static inline struct ipoib_node **
-ipoib_map_bucket(const struct ipoib_map *map, uint64_t key)
+ipoib_map_bucket(const struct ipoib_map *map, uint64_t key, unsigned int bits)
 {
-	return &map->buckets[key * map->multiplier >> (64 - IPOIB_MAP_BITS)];
+	RTE_ASSERT(bits == map->bits);
+	return &map->buckets[key * map->multiplier >> (64 - bits)];
 }
 
 static inline struct ipoib_node *
@@ -52,7 +56,13 @@ ipoib_map_follow(struct ipoib_node **link, uint64_t key)
 static inline struct ipoib_node *
 ipoib_map_find(const struct ipoib_map *map, uint64_t key)
 {
-	return ipoib_map_follow(ipoib_map_bucket(map, key), key);
+	return ipoib_map_follow(ipoib_map_bucket(map, key, IPOIB_MAP_BITS), key);
+}
+
+static inline struct ipoib_node *
+ipoib_small_map_find(const struct ipoib_map *map, uint64_t key)
+{
+	return ipoib_map_follow(ipoib_map_bucket(map, key, IPOIB_SMALL_MAP_BITS), key);
 }
 
 /* The next node with the same key. */
@@ -71,7 +81,7 @@ ipoib_map_fold(const struct ipoib_map *map, const void *bytes)
 	return (high ^ high >> 32) * map->multiplier + ipoib_load64(RTE_PTR_ADD(bytes, 8));
 }
 
-int ipoib_map_init(struct ipoib_map *map);
+int ipoib_map_init(struct ipoib_map *map, unsigned int bits);
 void ipoib_map_fini(struct ipoib_map *map);
 void ipoib_map_add(struct ipoib_map *map, struct ipoib_node *node, uint64_t key);
 void ipoib_map_remove(struct ipoib_map *map, struct ipoib_node *node);
