@@ -2,18 +2,20 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Checksums of any length, by AVX2 or by DPDK's portable routine. Any thread. */
+/* Checksums of any length, with AVX2 where it may be used. Any thread. */
 
 #include <errno.h>
 
 #include <rte_cpuflags.h>
-#include <rte_ip.h>
 #include <rte_vect.h>
 
-#include "cksum.h"
+#include "gro_avx2.h"
 #include "rte_ipoib_cksum.h"
 
 #ifdef RTE_ARCH_X86
+/* Below this, asking EAL for its limit costs more than AVX2 saves. */
+#define AVX2_MIN_LEN 128
+
 static bool cpu_has_avx2;
 
 RTE_INIT(detect_avx2)
@@ -28,25 +30,26 @@ ipoib_gro_avx2_usable(void)
 }
 #endif
 
-static inline uint16_t
-cksum_block(const uint8_t *data, size_t len)
+static uint16_t
+sum_block(const uint8_t *data, size_t len)
 {
 #ifdef RTE_ARCH_X86
-	if (len >= CKSUM_AVX2_MIN_LEN && ipoib_gro_avx2_usable())
-		return ipoib_cksum_avx2(data, len);
+	if (len >= AVX2_MIN_LEN && ipoib_gro_avx2_usable())
+		return rte_ipoib_cksum_fold(ipoib_cksum_avx2(data, len));
 #endif
-	return rte_raw_cksum(data, len);
+	return rte_ipoib_cksum_fold(rte_ipoib_cksum_partial(data, len));
 }
 
 uint16_t
 rte_ipoib_cksum(const void *buf, size_t len)
 {
+	const size_t block = RTE_IPOIB_CKSUM_PARTIAL_MAX;
 	const uint8_t *data = buf;
 	uint64_t sum = 0;
 
-	for (; unlikely(len > CKSUM_BLOCK_LEN); data += CKSUM_BLOCK_LEN, len -= CKSUM_BLOCK_LEN)
-		sum += cksum_block(data, CKSUM_BLOCK_LEN);
-	return cksum_fold(sum + cksum_block(data, len));
+	for (; unlikely(len > block); data += block, len -= block)
+		sum += sum_block(data, block);
+	return rte_ipoib_cksum_fold(sum + sum_block(data, len));
 }
 
 int
@@ -74,6 +77,6 @@ rte_ipoib_cksum_mbuf(const struct rte_mbuf *m, uint32_t off, uint32_t len, uint1
 	}
 	if (done < len)
 		return -EINVAL;
-	*sum = cksum_fold(total);
+	*sum = rte_ipoib_cksum_fold(total);
 	return 0;
 }

@@ -19,7 +19,7 @@
 #include <rte_tcp.h>
 #include <rte_udp.h>
 
-#include "cksum.h"
+#include "rte_ipoib_cksum.h"
 #include "rte_ipoib_gro.h"
 
 /* Offsets in a native frame or a UD buffer. */
@@ -178,6 +178,39 @@ static inline uint32_t
 gro_headers_len(struct gro_layout layout)
 {
 	return layout.l2_len + layout.l3_len + layout.l4_len;
+}
+
+static inline uint16_t
+load16(const void *p)
+{
+	uint16_t v;
+
+	memcpy(&v, p, sizeof(v));
+	return v;
+}
+
+static inline uint32_t
+load32(const void *p)
+{
+	uint32_t v;
+
+	memcpy(&v, p, sizeof(v));
+	return v;
+}
+
+static inline uint64_t
+load64(const void *p)
+{
+	uint64_t v;
+
+	memcpy(&v, p, sizeof(v));
+	return v;
+}
+
+static inline void
+store16(void *p, uint16_t v)
+{
+	memcpy(p, &v, sizeof(v));
 }
 
 static inline uint16_t
@@ -389,19 +422,18 @@ gro_allow_fast_joins(struct gro_flow *f, uint32_t bytes)
 	f->fast_end = f->next_seq + bytes - f->mss + 1;
 }
 
-/* Adds the pseudo-header to a sum that is far from overflowing. */
+/* For a packet without extension headers. */
 static __rte_always_inline uint64_t
-gro_pseudo_sum(uint64_t sum, const uint8_t *l3, struct gro_layout layout, uint32_t payload_len)
+gro_pseudo_sum(const uint8_t *l3, struct gro_layout layout, uint32_t payload_len)
 {
-	const uint8_t *a = l3 + IPV6_AT(src_addr);
+	uint8_t proto = layout.udp ? IPPROTO_UDP : IPPROTO_TCP;
+	uint32_t len = layout.l4_len + payload_len;
 
-	/* Moving a number up by a byte makes it big-endian, as far as this sum can tell. */
-	sum += (uint64_t)((layout.udp ? IPPROTO_UDP : IPPROTO_TCP) + layout.l4_len + payload_len) *
-	       RTE_BE16(1);
-	if (!gro_is_ipv6(layout))
-		return cksum_add(sum, load64(l3 + IPV4_AT(src_addr)));
-	sum = cksum_add(cksum_add(sum, load64(a)), load64(a + 8));
-	return cksum_add(cksum_add(sum, load64(a + 16)), load64(a + 24));
+	if (gro_is_ipv6(layout))
+		return rte_ipoib_cksum_pseudo_ipv6(l3 + IPV6_AT(src_addr), l3 + IPV6_AT(dst_addr),
+						   proto, len);
+	return rte_ipoib_cksum_pseudo_ipv4(l3 + IPV4_AT(src_addr), l3 + IPV4_AT(dst_addr), proto,
+					   len);
 }
 
 /*
@@ -420,18 +452,13 @@ gro_totals(const struct gro_flow *f, struct gro_layout layout)
 		return f->totals;
 	joins = bytes / f->mss;
 	same = (uint64_t)load32(tcp) + load16(tcp + TCP_AT(tcp_urp));
-	if (likely(layout.l4_len == GRO_FAST_TCP_LEN)) {
-		same = gro_pseudo_sum(same + load32(tcp + TCP_LEN), l3, layout, f->mss);
-		same = cksum_add(same, load64(tcp + TCP_LEN + 4));
-	} else {
-		for (unsigned int i = TCP_LEN; i < layout.l4_len; i += 4)
-			same += load32(tcp + i);
-		same = gro_pseudo_sum(same, l3, layout, f->mss);
-	}
-	same = cksum_add(same, load64(tcp + TCP_AT(recv_ack)));
+	same += (uint64_t)load32(tcp + TCP_AT(recv_ack)) + load32(tcp + TCP_AT(data_off));
+	for (unsigned int i = TCP_LEN; i < layout.l4_len; i += 4)
+		same += load32(tcp + i);
+	same += gro_pseudo_sum(l3, layout, f->mss);
 
 	return (struct gro_totals){
-		.sum = f->totals.sum + (uint64_t)joins * cksum_fold32(same),
+		.sum = f->totals.sum + (uint64_t)joins * same,
 		.len = f->totals.len + bytes,
 		.mbufs = f->totals.mbufs + joins,
 	};
@@ -465,16 +492,16 @@ gro_finish(const struct gro_flow *f, struct rte_mbuf *m, struct gro_layout layou
 		uint8_t *checksum = l3 + IPV4_AT(hdr_checksum);
 
 		store_be16(l3 + IPV4_AT(total_length), ip_len);
-		store16(checksum, cksum_fold16(load16(checksum) + fall) - 1);
+		store16(checksum, rte_ipoib_cksum_fold(load16(checksum) + fall) - 1);
 		m->ol_flags |= RTE_MBUF_F_RX_LRO | RTE_MBUF_F_RX_L4_CKSUM_GOOD |
 			       RTE_MBUF_F_RX_IP_CKSUM_GOOD;
 	}
 	if (layout.udp) {
 		/* UDP sums its length twice, and keeps zero for no checksum. */
 		store_be16(l4 + UDP_AT(dgram_len), ip_len - layout.l3_len);
-		store16(field, cksum_fold(sum + fall - 2));
+		store16(field, rte_ipoib_cksum_fold(sum + fall - 2));
 	} else {
-		store16(field, cksum_fold(sum) - 1);
+		store16(field, rte_ipoib_cksum_fold(sum) - 1);
 	}
 	m->pkt_len = totals.len;
 	m->nb_segs = totals.mbufs;

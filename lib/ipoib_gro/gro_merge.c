@@ -178,11 +178,11 @@ static uint16_t
 payload_checksum(const struct gro_packet *p)
 {
 	const uint8_t *l3 = p->hdr + p->layout.l2_len, *l4 = l3 + p->layout.l3_len;
-	uint64_t sum = gro_pseudo_sum(0, l3, p->layout, p->payload_len);
+	uint64_t sum = gro_pseudo_sum(l3, p->layout, p->payload_len);
 
 	for (unsigned int i = 0; i < p->layout.l4_len; i += 4)
-		sum = cksum_add(sum, load32(l4 + i));
-	return cksum_fold(sum);
+		sum += load32(l4 + i);
+	return rte_ipoib_cksum_fold(sum);
 }
 
 static void

@@ -13,7 +13,6 @@
 #include <netinet/in.h>
 
 #include "gro.h"
-#include "rte_ipoib_cksum.h"
 
 #define MAX_VLAN_TAGS 2
 #define MAX_IPV6_EXTENSIONS 8
@@ -259,8 +258,7 @@ ipv4_checksum_is_good(const struct gro_packet *p)
 
 	if (claim != RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN)
 		return claim == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
-	return cksum_fold(cksum_add(cksum_add(load64(ip), load64(ip + 8)), load32(ip + 16))) ==
-	       UINT16_MAX;
+	return rte_ipoib_cksum_fold(rte_ipoib_cksum_ipv4_hdr(ip)) == UINT16_MAX;
 }
 
 /* With CKSUM_NONE the data are good and the field is not, so nothing can be derived from it. */
@@ -277,10 +275,10 @@ l4_checksum_is_good(const struct gro_packet *p)
 	/* Extension headers can put other addresses in the pseudo-header than the ones we sum. */
 	if (claim == RTE_MBUF_F_RX_L4_CKSUM_GOOD && layout.l3_len <= IPV6_LEN)
 		return true;
-	pseudo = gro_pseudo_sum(0, p->hdr + layout.l2_len, layout, p->payload_len);
+	pseudo = gro_pseudo_sum(p->hdr + layout.l2_len, layout, p->payload_len);
 	return rte_ipoib_cksum_mbuf(p->m, layout.l2_len + layout.l3_len,
 				    layout.l4_len + p->payload_len, &sum) == 0 &&
-	       cksum_fold(cksum_add(pseudo, sum)) == UINT16_MAX;
+	       rte_ipoib_cksum_fold(pseudo + sum) == UINT16_MAX;
 }
 
 static bool

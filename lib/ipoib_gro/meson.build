@@ -3,6 +3,7 @@
 
 sources = files(
         'cksum.c',
+        'cksum_pseudo.c',
         'gro_fast_portable.c',
         'gro_merge.c',
         'gro_parse.c',

@@ -14,6 +14,7 @@
 #include <rte_random.h>
 
 #include "gro.h"
+#include "gro_avx2.h"
 
 RTE_LOG_REGISTER(ipoib_gro_logtype, lib.ipoib_gro, NOTICE);
 

@@ -82,7 +82,7 @@ def test_instructions_per_packet(flows, limit, simd_bits, subjects):
 def test_library_exports_what_its_headers_declare_and_needs_only_dpdk():
     shared = BUILD / "librte_ipoib_gro.so"
     declared = {name for header in LIBRARY.glob("rte_*.h")
-                for name in re.findall(r"^\w.*?(rte_ipoib_\w+)\(", header.read_text(), re.M)}
+                for name in re.findall(r"^\w.* \*?(rte_ipoib_\w+)\(", header.read_text(), re.M)}
     symbols = subprocess.check_output(["nm", "-D", shared], text=True)
     assert set(re.findall(r" T (\w+)", symbols)) == declared
     assert "@INTERNAL" not in symbols
@@ -107,8 +107,8 @@ def test_library_compiles_for_arm64(tmp_path):
     search = [tmp_path, source / "lib/eal/arm/include", *folders,
               "/usr/aarch64-linux-gnu/include"]
     subprocess.run(["clang", "--target=aarch64-linux-gnu", "-std=gnu11", "-D_GNU_SOURCE", "-Wall",
-                    "-Wextra", "-Werror", "-include", "rte_config.h", "-c",
-                    *(f"-isystem{folder}" for folder in search),
+                    "-Wextra", "-Werror", "-DALLOW_EXPERIMENTAL_API", "-include", "rte_config.h",
+                    "-c", *(f"-isystem{folder}" for folder in search),
                     *(path for path in LIBRARY.glob("*.c") if "avx2" not in path.name)],
                    cwd=tmp_path, check=True)
     assert (tmp_path / "gro_fast_portable.o").exists()
