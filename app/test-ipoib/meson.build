@@ -12,6 +12,7 @@ test_deps = [dpdk_sdk, ipoib_internal_dep]
 
 subdir('gro')
 subdir('wire')
+subdir('hca')
 subdir('sa')
 subdir('cm')
 subdir('agent')

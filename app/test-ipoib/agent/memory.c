@@ -49,12 +49,16 @@ map(void *addr)
 }
 
 static int
-make_external_heap(void)
+make_external_heap(size_t page)
 {
+	/* Only a page larger than the system's needs aligning, and such a heap is never removed. */
+	void *start = RTE_PTR_ALIGN_CEIL(area.mapping, page);
+	size_t len = RTE_ALIGN_FLOOR(area.mapping_len - RTE_PTR_DIFF(start, area.mapping), page);
+
 	if (rte_malloc_heap_create(HEAP_NAME) != 0 ||
-	    rte_malloc_heap_memory_add(HEAP_NAME, area.mapping, area.mapping_len, NULL, 0,
-				       getpagesize()) != 0)
+	    rte_malloc_heap_memory_add(HEAP_NAME, start, len, NULL, 0, page) != 0)
 		return -rte_errno;
+	reply_int("socket", rte_malloc_heap_get_socket(HEAP_NAME));
 	area.data = rte_malloc_socket(NULL, area.len, 0, rte_malloc_heap_get_socket(HEAP_NAME));
 	return area.data != NULL ? 0 : -ENOMEM;
 }
@@ -72,7 +76,7 @@ AGENT_COMMAND(area_create)
 	while (strcmp(kinds[++area.kind], kind) != 0 && area.kind < EXTERNAL_HEAP)
 		;
 	area.len = arg_int("size", 0);
-	area.mapping_len = 2 * area.len;
+	area.mapping_len = arg_int("mapping", 2 * area.len);
 	area.users = (struct rte_mbuf_ext_shared_info){.free_cb = never_freed};
 	rte_mbuf_ext_refcnt_set(&area.users, 1);
 	if (area.kind == HEAP) {
@@ -85,7 +89,7 @@ AGENT_COMMAND(area_create)
 	    rte_extmem_register(area.mapping, area.mapping_len, NULL, 0, getpagesize()) != 0)
 		ret = -rte_errno;
 	if (ret == 0 && area.kind == EXTERNAL_HEAP)
-		ret = make_external_heap();
+		ret = make_external_heap(arg_int("page", getpagesize()));
 	reply_int("at", (uintptr_t)area.mapping);
 	reply_int("data", (uintptr_t)area.data);
 	return ret;

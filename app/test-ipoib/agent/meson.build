@@ -14,6 +14,7 @@ agent_sources = files(
         'pools.c',
         'queues.c',
         'rdmacm.c',
+        'regions.c',
         'traffic.c',
         'tsan.c',
         'wqes.c',

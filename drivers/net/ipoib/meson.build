@@ -21,6 +21,10 @@ deps += ['hash', 'ipoib_gro', 'rcu']
 cflags += '-fno-strict-aliasing'
 # Packing a loop's values into vectors, as the compiler would, costs more than it saves.
 cflags += cc.get_supported_arguments('-fno-tree-slp-vectorize')
+if cc.has_member('struct ibv_port_attr', 'active_speed_ex',
+        prefix: '#include <infiniband/verbs.h>', dependencies: ext_deps)
+    cflags += '-DHAVE_IBV_ACTIVE_SPEED_EX'
+endif
 headers = files('rte_pmd_ipoib.h')
 
 # One file a line, in alphabetical order.
@@ -59,6 +63,7 @@ sources = files(
         'port/takeover.c',
         'ring/cq.c',
         'ring/hca.c',
+        'ring/hca_port.c',
         'ring/mr.c',
         'ring/rq.c',
         'ring/sq.c',

@@ -157,11 +157,11 @@ class Agent:
         self._log_start = os.fstat(self._log.fileno()).st_size
 
     def pool(self, count: int = 2047, room: int = DEFAULT_ROOM, *, cache: int = 0,
-             private: int = 0) -> Pool:
+             private: int = 0, socket: Optional[int] = None) -> Pool:
         """ROOM includes the headroom of 128 bytes."""
         pool = Pool(self, f"pool{next(self._names)}", count)
         self.call("pool_create", pool=pool.name, count=count, room=room, cache=cache,
-                  private=private)
+                  private=private, socket=socket)
         self._pools.append(pool)
         return pool
 

@@ -8,6 +8,7 @@
 #include <numa.h>
 #include <numaif.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <rte_malloc.h>
 
@@ -44,12 +45,14 @@ ipoib_on_socket(int socket, int (*fn)(void *arg), void *arg)
 static int
 create_spill(struct ipoib_priv *priv)
 {
-	void *memory = aligned_alloc(SPILL_LEN, SPILL_LEN);
+	/* A forked child may lose the registered pages, so nothing else may lie in them. */
+	size_t page = getpagesize();
+	void *memory = aligned_alloc(page, RTE_ALIGN_CEIL(SPILL_LEN, page));
 	int ret;
 
 	if (memory == NULL)
 		return -ENOMEM;
-	priv->ud_qps.spill = ibv_reg_mr(priv->hca.pd, memory, SPILL_LEN, IBV_ACCESS_LOCAL_WRITE);
+	priv->ud_qps.spill = ipoib_reg_mr(priv->hca.pd, memory, SPILL_LEN, true);
 	if (priv->ud_qps.spill != NULL)
 		return 0;
 	ret = ipoib_errno();

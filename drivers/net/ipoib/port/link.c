@@ -11,7 +11,6 @@
 #include "ctrl/conn.h"
 #include "ipoib.h"
 
-#define DEFAULT_PKEY 0x7fff
 #define RETRY_MS 200
 #define STARTING_RETRY_US 1000
 
@@ -214,55 +213,11 @@ ipoib_link_enable(struct ipoib_priv *priv, bool on)
 	ipoib_mcast_sync(priv);
 }
 
-static uint32_t
-speed_of(const struct ibv_port_attr *attr)
-{
-	/* By the bit that is set in each attribute. SDR to XDR, in Mb/s. */
-	static const uint32_t lane_speeds[] = {2500,  5000,  10000,  10000, 14000,
-					       25000, 50000, 100000, 200000};
-	static const uint32_t lanes[] = {1, 4, 8, 12, 2};
-	unsigned int speed = __builtin_ffs(attr->active_speed) - 1;
-	unsigned int width = __builtin_ffs(attr->active_width) - 1;
-
-	if (speed >= RTE_DIM(lane_speeds) || width >= RTE_DIM(lanes))
-		return RTE_ETH_SPEED_NUM_UNKNOWN;
-	return lane_speeds[speed] * lanes[width];
-}
-
-/* As the kernel's ib_find_pkey(): the membership bit is ignored, and a full member preferred. */
-static int
-read_pkeys(const struct ipoib_priv *priv, unsigned int table_len, struct ipoib_ib_port *port)
-{
-	uint16_t wanted = priv->args.pkey & ~IPOIB_PKEY_FULL, sa_pkey = 0;
-
-	port->pkey = 0;
-	for (unsigned int i = 0; i < table_len; i++) {
-		uint16_t pkey, partition;
-		__be16 entry;
-
-		if (ibv_query_pkey(priv->hca.context, port->num, i, &entry) != 0)
-			return ipoib_errno();
-		pkey = rte_be_to_cpu_16(entry);
-		partition = pkey & ~IPOIB_PKEY_FULL;
-		if (partition != 0 && (wanted != 0 ? partition == wanted : i == 0) &&
-		    pkey > port->pkey) {
-			port->pkey = pkey;
-			port->pkey_index = i;
-		}
-		if (partition == DEFAULT_PKEY && pkey > sa_pkey) {
-			sa_pkey = pkey;
-			port->sa_pkey_index = i;
-		}
-	}
-	if (sa_pkey == 0)
-		port->sa_pkey_index = port->pkey_index;
-	return 0;
-}
-
 static int
 read_port(struct ipoib_priv *priv, struct ipoib_ib_port *port)
 {
 	struct ibv_port_attr attr;
+	struct ipoib_pkeys keys;
 	int ret = ibv_query_port(priv->hca.context, port->num, &attr);
 
 	if (ret != 0)
@@ -275,9 +230,15 @@ read_port(struct ipoib_priv *priv, struct ipoib_ib_port *port)
 	port->sm_lid = attr.sm_lid;
 	port->lid = attr.lid;
 	port->mtu = attr.active_mtu;
-	priv->link.speed = speed_of(&attr);
+	priv->link.speed = ipoib_port_speed(&attr);
 	priv->link.cabled = attr.state > IBV_PORT_DOWN;
-	return read_pkeys(priv, attr.pkey_tbl_len, port);
+	ret = ipoib_hca_pkeys(&priv->hca, &attr, &keys);
+	if (ret != 0)
+		return ret;
+	port->pkey = keys.data.pkey;
+	port->pkey_index = keys.data.index;
+	port->sa_pkey_index = keys.sa.index;
+	return 0;
 }
 
 /* Says why the link cannot come up, or what the user may not expect of it. */
@@ -375,9 +336,10 @@ ipoib_link_break(struct ipoib_priv *priv, const char *cause)
 }
 
 static void
-device_gone(struct ipoib_priv *priv)
+device_gone(void *arg)
 {
-	ipoib_watch_stop(&priv->link.events);
+	struct ipoib_priv *priv = arg;
+
 	ipoib_timer_stop(&priv->link.retry);
 	IPOIB_PORT_LOG(
 		priv, ERR,
@@ -388,8 +350,10 @@ device_gone(struct ipoib_priv *priv)
 }
 
 static void
-object_event(struct ipoib_priv *priv, enum ibv_event_type type, void *object)
+object_event(void *arg, enum ibv_event_type type, void *object)
 {
+	struct ipoib_priv *priv = arg;
+
 	for (unsigned int i = 0; i < priv->ud_qps.count; i++) {
 		struct ipoib_ud_qp *channel = priv->ud_qps.all[i];
 
@@ -418,50 +382,15 @@ object_event(struct ipoib_priv *priv, enum ibv_event_type type, void *object)
 }
 
 static void
-take_events(void *arg)
+port_changed(void *arg, unsigned int events, bool reregister)
 {
 	struct ipoib_priv *priv = arg;
-	bool changed = false, reregister = false;
-	struct ibv_async_event event;
 
-	while (ibv_get_async_event(priv->hca.context, &event) == 0) {
-		ibv_ack_async_event(&event);
-		switch (event.event_type) {
-		case IBV_EVENT_DEVICE_FATAL:
-			device_gone(priv);
-			return;
-		case IBV_EVENT_PORT_ACTIVE:
-		case IBV_EVENT_PORT_ERR:
-		case IBV_EVENT_CLIENT_REREGISTER:
-		case IBV_EVENT_SM_CHANGE:
-		case IBV_EVENT_LID_CHANGE:
-		case IBV_EVENT_PKEY_CHANGE:
-		case IBV_EVENT_GID_CHANGE:
-			if (event.element.port_num != priv->port.num)
-				break;
-			ipoib_count(priv->counters, IPOIB_PORT_EVENTS, 1);
-			changed = true;
-			/* A port that has been down and up again looks unchanged. */
-			reregister |= event.event_type != IBV_EVENT_PKEY_CHANGE;
-			break;
-		case IBV_EVENT_CQ_ERR:
-		case IBV_EVENT_QP_FATAL:
-		case IBV_EVENT_QP_REQ_ERR:
-		case IBV_EVENT_QP_ACCESS_ERR:
-		case IBV_EVENT_COMM_EST:
-		case IBV_EVENT_SRQ_ERR:
-		case IBV_EVENT_QP_LAST_WQE_REACHED:
-			object_event(priv, event.event_type, event.element.qp);
-			break;
-		default:
-			break;
-		}
-	}
-	if (errno != EAGAIN && errno != EINTR)
-		device_gone(priv);
-	else if (changed)
-		refresh(priv, reregister);
+	ipoib_count(priv->counters, IPOIB_PORT_EVENTS, events);
+	refresh(priv, reregister);
 }
+
+static const struct ipoib_hca_listener listener = {device_gone, port_changed, object_event};
 
 int
 ipoib_link_open(struct ipoib_priv *priv)
@@ -476,8 +405,7 @@ ipoib_link_open(struct ipoib_priv *priv)
 		    sizeof(priv->port.ibdev));
 	ret = read_port(priv, &priv->port);
 	if (ret == 0)
-		ret = ipoib_watch_start(&link->events, priv->hca.context->async_fd, take_events,
-					priv);
+		ret = ipoib_hca_listen(&priv->hca, &listener, priv);
 	if (ret != 0) {
 		IPOIB_PORT_LOG(priv, ERR, "cannot query %s port %u: %s; see the kernel's log",
 			       priv->port.ibdev, priv->port.num, strerror(-ret));
@@ -493,6 +421,6 @@ ipoib_link_open(struct ipoib_priv *priv)
 void
 ipoib_link_close(struct ipoib_priv *priv)
 {
-	ipoib_watch_stop(&priv->link.events);
+	ipoib_hca_stop_listening(&priv->hca);
 	ipoib_timer_stop(&priv->link.retry);
 }

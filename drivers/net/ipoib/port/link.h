@@ -14,7 +14,6 @@
 struct ipoib_priv;
 
 struct ipoib_link {
-	struct ipoib_watch events;
 	struct ipoib_timer retry;    /* After a failed query. */
 	struct ipoib_path broadcast; /* The broadcast group's parameters; mtu is 0 until known. */
 	struct ipoib_link_id id;     /* pkey is 0 until the partition is known. */

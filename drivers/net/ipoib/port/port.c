@@ -163,7 +163,7 @@ int
 ipoib_port_open(struct ipoib_priv *priv)
 {
 	const struct ipoib_args *args = &priv->args;
-	int ret = ipoib_hca_open(&priv->hca, args->ibdev, args->port, args->datapath);
+	int ret = ipoib_hca_open(&priv->hca, args->ibdev, args->port, args->pkey, args->datapath);
 
 	if (ret != 0)
 		return ret;

@@ -2,10 +2,11 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Finding and opening the adapter. Control plane. */
+/* Opening the adapter, and passing its events to the ports that share it. Control plane. */
 
 #include <errno.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,87 +17,60 @@
 #include <rte_vect.h>
 
 #include "ring/hca.h"
+#include "util/evloop.h"
 #include "util/log.h"
 
-/* How well a port suits, worst first. Below FIT_INACTIVE it is the reason for failing. */
-enum fit {
-	FIT_NO_DEVICE,
-	FIT_NO_PORT,
-	FIT_ETHERNET,
-	FIT_UNUSABLE,
-	FIT_INACTIVE,
-	FIT_ACTIVE,
+struct ipoib_adapter {
+	LIST_ENTRY(ipoib_adapter) link;
+	unsigned int users;
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	/* These are under the control lock. */
+	bool gone;
+	struct ipoib_watch events;
+	LIST_HEAD(, ipoib_hca) listeners;
 };
 
-struct choice {
-	enum fit fit;
-	struct ibv_device *device;
-	uint8_t port;
-	int error;
-};
+static LIST_HEAD(, ipoib_adapter) adapters;
+static pthread_mutex_t adapters_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Without it, libibverbs keeps the memory and descriptors of an adapter that was removed. */
 RTE_INIT(ipoib_hca_init)
 {
+	/* Otherwise libibverbs keeps the memory and descriptors of an adapter that was removed. */
 	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
-}
-
-static void
-offer(struct choice *best, struct choice candidate)
-{
-	if (candidate.fit > best->fit)
-		*best = candidate;
-}
-
-static void
-consider_device(struct ibv_device *device, uint8_t wanted, struct choice *best)
-{
-	struct ibv_context *context = ibv_open_device(device);
-	struct ibv_device_attr attr = {0};
-	int error = context != NULL ? ibv_query_device(context, &attr) : -ipoib_errno();
-
-	offer(best, (struct choice){FIT_NO_PORT, device, wanted, 0});
-	for (unsigned int num = 1; error == 0 && num <= attr.phys_port_cnt; num++) {
-		struct ibv_port_attr port;
-		enum fit fit;
-
-		if (wanted != 0 && num != wanted)
-			continue;
-		error = ibv_query_port(context, num, &port);
-		if (error != 0)
-			break;
-		if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
-			fit = FIT_ETHERNET;
-		else
-			fit = port.state == IBV_PORT_ACTIVE ? FIT_ACTIVE : FIT_INACTIVE;
-		offer(best, (struct choice){fit, device, num, 0});
+	/*
+	 * Before Linux 5.12, fork() can leave the adapter with the child's copy of a ring, unless
+	 * libibverbs keeps such pages from the child. It must be told before anything in the
+	 * process is registered, so this is done on loading, as in DPDK's mlx5_glue_constructor().
+	 */
+	if (ibv_is_fork_initialized() != IBV_FORK_UNNEEDED) {
+		setenv("RDMAV_HUGEPAGES_SAFE", "1", 0);
+		ibv_fork_init();
 	}
-	if (error != 0)
-		offer(best, (struct choice){FIT_UNUSABLE, device, wanted, error});
-	if (context != NULL)
-		ibv_close_device(context);
 }
 
 static int
-explain(const struct choice *best, const char *name)
+explain(const struct ipoib_port_choice *best, const char *name)
 {
 	const char *found = best->device != NULL ? ibv_get_device_name(best->device) : name;
 
 	switch (best->fit) {
-	case FIT_NO_PORT:
+	case IPOIB_FIT_NO_PORT:
 		IPOIB_LOG(ERR, "%s has no port %u: ibstat lists its ports", found, best->port);
 		return -ENODEV;
-	case FIT_ETHERNET:
+	case IPOIB_FIT_ETHERNET:
 		IPOIB_LOG(
 			ERR,
 			"%s port %u is in Ethernet mode: use net_mlx5, or switch the port to InfiniBand",
 			found, best->port);
 		return -ENODEV;
-	case FIT_UNUSABLE:
-		IPOIB_LOG(
-			ERR,
-			"cannot open %s: %s; check that /dev/infiniband/%s is accessible and the kernel's log is clean",
-			found, strerror(best->error), best->device->dev_name);
+	case IPOIB_FIT_FAILED:
+		IPOIB_LOG(ERR, "cannot open %s: %s; see the kernel's log", found,
+			  ipoib_memlock_error(best->error));
+		return -best->error;
+	case IPOIB_FIT_DENIED:
+		IPOIB_LOG(ERR, "cannot open %s: %s; check that /dev/infiniband/%s is accessible",
+			  found, strerror(best->error), best->device->dev_name);
 		return -best->error;
 	default:
 		if (name[0] != '\0')
@@ -138,8 +112,55 @@ vector_usable(void)
 #endif
 }
 
+static void
+free_adapter(struct ipoib_adapter *adapter)
+{
+	if (adapter->pd != NULL)
+		ibv_dealloc_pd(adapter->pd);
+	if (adapter->context != NULL)
+		ibv_close_device(adapter->context);
+	free(adapter);
+}
+
+/* Needs adapters_lock. */
 static int
-open_choice(struct ipoib_hca *hca, const struct choice *choice, enum ipoib_datapath datapath)
+get_adapter(struct ipoib_hca *hca, struct ibv_device *device)
+{
+	struct ipoib_adapter *adapter;
+	int ret;
+
+	/* A context that has seen its adapter fail stays dead, even once the adapter is back. */
+	LIST_FOREACH(adapter, &adapters, link) {
+		if (adapter->context->device == device &&
+		    !__atomic_load_n(&adapter->gone, __ATOMIC_RELAXED) &&
+		    ibv_query_device(adapter->context, &hca->attr) == 0)
+			goto found;
+	}
+	adapter = calloc(1, sizeof(*adapter));
+	if (adapter == NULL)
+		return -ENOMEM;
+	adapter->context = ibv_open_device(device);
+	ret = adapter->context != NULL ? -abs(ibv_query_device(adapter->context, &hca->attr))
+				       : ipoib_errno();
+	if (ret == 0) {
+		adapter->pd = ibv_alloc_pd(adapter->context);
+		ret = adapter->pd != NULL ? 0 : ipoib_errno();
+	}
+	if (ret != 0) {
+		free_adapter(adapter);
+		return ret;
+	}
+	LIST_INSERT_HEAD(&adapters, adapter, link);
+found:
+	adapter->users++;
+	hca->adapter = adapter;
+	hca->context = adapter->context;
+	hca->pd = adapter->pd;
+	return 0;
+}
+
+static int
+open_choice(struct ipoib_hca *hca, struct ipoib_port_choice *choice, enum ipoib_datapath datapath)
 {
 	const char *name = ibv_get_device_name(choice->device);
 	bool mlx5 = mlx5dv_is_supported(choice->device);
@@ -161,31 +182,27 @@ open_choice(struct ipoib_hca *hca, const struct choice *choice, enum ipoib_datap
 	}
 	hca->port = choice->port;
 	hca->socket = device_socket(choice->device);
-	hca->context = ibv_open_device(choice->device);
-	ret = hca->context != NULL ? -ibv_query_device(hca->context, &hca->attr) : ipoib_errno();
-	if (ret == 0) {
-		hca->pd = ibv_alloc_pd(hca->context);
-		if (hca->pd != NULL)
-			return 0;
-		ret = ipoib_errno();
-	}
-	ipoib_hca_close(hca);
-	return explain(&(struct choice){FIT_UNUSABLE, choice->device, choice->port, -ret}, name);
+	pthread_mutex_lock(&adapters_lock);
+	ret = get_adapter(hca, choice->device);
+	pthread_mutex_unlock(&adapters_lock);
+	if (ret == 0)
+		return 0;
+	choice->error = -ret;
+	choice->fit = ipoib_fit_of_error(-ret);
+	return explain(choice, name);
 }
 
 int
-ipoib_hca_open(struct ipoib_hca *hca, const char *name, uint8_t port, enum ipoib_datapath datapath)
+ipoib_hca_open(struct ipoib_hca *hca, const char *name, uint8_t port, uint16_t pkey,
+	       enum ipoib_datapath datapath)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct choice best = {.fit = FIT_NO_DEVICE};
+	struct ipoib_port_choice best = ipoib_port_choose(devices, name, port, pkey);
 	int ret;
 
-	for (struct ibv_device **device = devices; device != NULL && *device != NULL; device++) {
-		if (best.fit != FIT_ACTIVE &&
-		    (name[0] == '\0' || strcmp(name, ibv_get_device_name(*device)) == 0))
-			consider_device(*device, port, &best);
-	}
-	ret = best.fit >= FIT_INACTIVE ? open_choice(hca, &best, datapath) : explain(&best, name);
+	*hca = (struct ipoib_hca){.partition = pkey};
+	ret = best.fit >= IPOIB_FIT_INACTIVE ? open_choice(hca, &best, datapath)
+					     : explain(&best, name);
 	if (devices != NULL)
 		ibv_free_device_list(devices);
 	return ret;
@@ -194,12 +211,155 @@ ipoib_hca_open(struct ipoib_hca *hca, const char *name, uint8_t port, enum ipoib
 void
 ipoib_hca_close(struct ipoib_hca *hca)
 {
-	if (hca->pd != NULL)
-		ibv_dealloc_pd(hca->pd);
-	if (hca->context != NULL)
-		ibv_close_device(hca->context);
+	pthread_mutex_lock(&adapters_lock);
+	if (hca->adapter != NULL && --hca->adapter->users == 0) {
+		LIST_REMOVE(hca->adapter, link);
+		free_adapter(hca->adapter);
+	}
+	pthread_mutex_unlock(&adapters_lock);
+	hca->adapter = NULL;
 	hca->pd = NULL;
 	hca->context = NULL;
+}
+
+static void
+take_event(struct ipoib_hca *hca, const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_CLIENT_REREGISTER:
+	case IBV_EVENT_SM_CHANGE:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+	case IBV_EVENT_GID_CHANGE:
+		if (event->element.port_num != hca->port)
+			break;
+		hca->port_events++;
+		/* A port that has been down and up again looks unchanged. */
+		if (event->event_type == IBV_EVENT_PKEY_CHANGE)
+			hca->pkeys_changed = true;
+		else
+			hca->reregister = true;
+		break;
+	case IBV_EVENT_CQ_ERR:
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		hca->listener->object_event(hca->listener_arg, event->event_type,
+					    event->element.qp);
+		break;
+	default:
+		break;
+	}
+}
+
+static void
+adapter_gone(struct ipoib_adapter *adapter)
+{
+	struct ipoib_hca *hca, *next;
+
+	__atomic_store_n(&adapter->gone, true, __ATOMIC_RELAXED);
+	for (hca = LIST_FIRST(&adapter->listeners); hca != NULL; hca = next) {
+		const struct ipoib_hca_listener *listener = hca->listener;
+
+		next = LIST_NEXT(hca, link);
+		ipoib_hca_stop_listening(hca);
+		listener->gone(hca->listener_arg);
+	}
+}
+
+static void
+take_events(void *arg)
+{
+	struct ipoib_adapter *adapter = arg;
+	struct ibv_async_event event;
+	struct ipoib_hca *hca;
+
+	while (ibv_get_async_event(adapter->context, &event) == 0) {
+		ibv_ack_async_event(&event);
+		if (event.event_type == IBV_EVENT_DEVICE_FATAL) {
+			adapter_gone(adapter);
+			return;
+		}
+		LIST_FOREACH(hca, &adapter->listeners, link)
+			take_event(hca, &event);
+	}
+	if (errno != EAGAIN && errno != EINTR) {
+		adapter_gone(adapter);
+		return;
+	}
+	LIST_FOREACH(hca, &adapter->listeners, link) {
+		if (hca->port_events != 0)
+			hca->listener->port_changed(hca->listener_arg, hca->port_events,
+						    hca->reregister);
+		hca->port_events = 0;
+		hca->reregister = false;
+	}
+}
+
+int
+ipoib_hca_listen(struct ipoib_hca *hca, const struct ipoib_hca_listener *listener, void *arg)
+{
+	struct ipoib_adapter *adapter = hca->adapter;
+	int ret = adapter->gone ? -EIO : 0;
+
+	if (ret == 0 && LIST_EMPTY(&adapter->listeners))
+		ret = ipoib_watch_start(&adapter->events, adapter->context->async_fd, take_events,
+					adapter);
+	if (ret != 0)
+		return ret;
+	hca->listener = listener;
+	hca->listener_arg = arg;
+	LIST_INSERT_HEAD(&adapter->listeners, hca, link);
+	return 0;
+}
+
+void
+ipoib_hca_stop_listening(struct ipoib_hca *hca)
+{
+	if (hca->listener == NULL)
+		return;
+	hca->listener = NULL;
+	LIST_REMOVE(hca, link);
+	if (LIST_EMPTY(&hca->adapter->listeners))
+		ipoib_watch_stop(&hca->adapter->events);
+}
+
+int
+ipoib_hca_pkeys(struct ipoib_hca *hca, const struct ibv_port_attr *attr, struct ipoib_pkeys *keys)
+{
+	int ret = ipoib_pkeys_update(hca->context, hca->port, attr, hca->partition,
+				     hca->pkeys_changed, &hca->pkeys);
+
+	if (ret != 0)
+		return ret;
+	hca->pkeys_changed = false;
+	*keys = hca->pkeys;
+	if (keys->sa.pkey == 0)
+		keys->sa.index = keys->data.index;
+	return 0;
+}
+
+/* As in DPDK's mlx5_common_verbs_reg_mr(), which spares the two processors that it slows down. */
+static unsigned int
+relaxed_ordering(void)
+{
+#ifdef RTE_ARCH_X86
+	if (__builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell"))
+		return 0;
+#endif
+	return IBV_ACCESS_RELAXED_ORDERING;
+}
+
+struct ibv_mr *
+ipoib_reg_mr(struct ibv_pd *pd, void *addr, size_t len, bool writable)
+{
+	return ibv_reg_mr(pd, addr, len,
+			  (writable ? IBV_ACCESS_LOCAL_WRITE : 0) | relaxed_ordering());
 }
 
 struct ibv_qp *
@@ -233,7 +393,8 @@ ipoib_hca_ah_attr(const struct ipoib_hca *hca, const struct ipoib_path *path, co
 	*attr = (struct ibv_ah_attr){
 		.dlid = path->dlid,
 		.sl = path->sl,
-		.static_rate = path->rate,
+		/* Linux 6.1's ib_rate_to_mlx5() refuses newer rates. 0 is the port's own. */
+		.static_rate = path->rate <= IBV_RATE_600_GBPS ? path->rate : IBV_RATE_MAX,
 		.port_num = hca->port,
 	};
 	if (dgid == NULL)

@@ -2,22 +2,38 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* The adapter: finding and opening it, and the verbs objects that all rings need. Control plane. */
+/*
+ * The adapter: opening it, its events, and the verbs objects that all rings need. Control plane.
+ *
+ * The ports of one adapter share a context and a PD, so that they can share memory regions.
+ */
 
 #ifndef IPOIB_RING_HCA_H
 #define IPOIB_RING_HCA_H
 
 #include <stdbool.h>
+#include <sys/queue.h>
 
 #include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
 
+#include "ring/hca_port.h"
 #include "wire/path_record.h"
 
 enum ipoib_datapath {
 	IPOIB_DATAPATH_AUTO,
 	IPOIB_DATAPATH_DIRECT,
 	IPOIB_DATAPATH_VERBS,
+};
+
+/* What the control thread tells a port of its adapter. */
+struct ipoib_hca_listener {
+	/* The adapter has failed or was removed. Nothing follows. */
+	void (*gone)(void *arg);
+	/* Once for a batch of events. reregister: they were not only of the P_Key table. */
+	void (*port_changed)(void *arg, unsigned int events, bool reregister);
+	/* The object is a QP, CQ or SRQ, and may be another port's: only compare the pointer. */
+	void (*object_event)(void *arg, enum ibv_event_type type, void *object);
 };
 
 struct ipoib_hca {
@@ -28,6 +44,17 @@ struct ipoib_hca {
 	bool direct; /* The driver works the mlx5 rings itself. */
 	bool vector; /* It does so with the loops that need AVX2. */
 	int socket;  /* The adapter's NUMA node, or SOCKET_ID_ANY. */
+
+	/* The rest is for hca.c alone. */
+	struct ipoib_adapter *adapter;
+	LIST_ENTRY(ipoib_hca) link;
+	const struct ipoib_hca_listener *listener; /* NULL while not listening. */
+	void *listener_arg;
+	unsigned int port_events;
+	bool reregister;
+	bool pkeys_changed;
+	uint16_t partition; /* As asked for. */
+	struct ipoib_pkeys pkeys;
 };
 
 /* What a UD send needs to reach one peer or group. */
@@ -42,12 +69,23 @@ union ipoib_av {
 };
 
 /*
- * Opens the named adapter and port, or where name is empty or port 0, the first InfiniBand port
- * that fits, an active one first. A failure is logged with its cause and cure.
+ * Opens the port that ipoib_port_choose() takes. A failure is logged with its cause and cure.
+ * Opening and closing need no lock.
  */
-int ipoib_hca_open(struct ipoib_hca *hca, const char *name, uint8_t port,
+int ipoib_hca_open(struct ipoib_hca *hca, const char *name, uint8_t port, uint16_t pkey,
 		   enum ipoib_datapath datapath);
 void ipoib_hca_close(struct ipoib_hca *hca);
+
+/* Both need the control lock. Stopping is harmless if the port does not listen. */
+int ipoib_hca_listen(struct ipoib_hca *hca, const struct ipoib_hca_listener *listener, void *arg);
+void ipoib_hca_stop_listening(struct ipoib_hca *hca);
+
+/* The present P_Keys. Without the default partition, the SA's slot has the index of the other. */
+int ipoib_hca_pkeys(struct ipoib_hca *hca, const struct ibv_port_attr *attr,
+		    struct ipoib_pkeys *keys);
+
+/* Registers memory for local access. Every region of the driver is made here. */
+struct ibv_mr *ipoib_reg_mr(struct ibv_pd *pd, void *addr, size_t len, bool writable);
 
 /*
  * Creates a QP in the adapter's PD, fit for either datapath. Where the adapter cannot inline as
@@ -62,14 +100,5 @@ void ipoib_hca_ah_attr(const struct ipoib_hca *hca, const struct ipoib_path *pat
 /* On the verbs path the caller owns av->verbs.ah afterwards. */
 int ipoib_hca_make_av(const struct ipoib_hca *hca, const struct ipoib_path *path, const void *dgid,
 		      uint32_t qpn, uint32_t qkey, union ipoib_av *av);
-
-/* The errno of a verbs call that returned NULL, as a negative number. */
-static inline int
-ipoib_errno(void)
-{
-	int error = errno;
-
-	return error > 0 ? -error : -EIO;
-}
 
 #endif /* IPOIB_RING_HCA_H */

@@ -4,9 +4,9 @@
 
 /* The table of memory regions. Control plane, but for the cache and for invalidation. */
 
-#include <stdlib.h>
 #include <unistd.h>
 
+#include <rte_malloc.h>
 #include <rte_mbuf.h>
 #include <rte_memory.h>
 
@@ -27,6 +27,20 @@ struct range {
 	uintptr_t start;
 	uintptr_t end;
 };
+
+/* The tables of all ports of the process. */
+static LIST_HEAD(, ipoib_regions) tables;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is declared. */
+#define FOREACH_REGION(r, regions)                                                                 \
+	for (struct ipoib_region *r = (regions)->table; r < (regions)->table + (regions)->used; r++)
+
+/* Walks the tables of the other ports on the same adapter. */
+#define FOREACH_SIBLING(other, regions)                                                            \
+	for (struct ipoib_regions *other = LIST_FIRST(&tables); other != NULL;                     \
+	     other = LIST_NEXT(other, link))                                                       \
+		if (other != (regions) && other->pd == (regions)->pd)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool
 covers(const struct ipoib_region *region, uintptr_t addr, size_t len)
@@ -98,14 +112,49 @@ reserve(struct ipoib_regions *regions, struct range range)
 	return region;
 }
 
+/*
+ * Finds another port's registration of the region's range. That port hears of the memory's end
+ * no later than we do, so while its entry is valid the pages are those that are mapped now.
+ */
+static const struct ipoib_region *
+find_twin(const struct ipoib_regions *regions, const struct ipoib_region *region, bool writable)
+{
+	FOREACH_SIBLING(other, regions) {
+		FOREACH_REGION(r, other) {
+			if (IPOIB_ACQUIRE(r->state) == IPOIB_REGION_VALID &&
+			    r->start == region->start && r->len == region->len &&
+			    r->writable >= writable)
+				return r;
+		}
+	}
+	return NULL;
+}
+
+static bool
+is_shared(const struct ipoib_regions *regions, const struct ibv_mr *mr)
+{
+	FOREACH_SIBLING(other, regions) {
+		FOREACH_REGION(r, other) {
+			if (r->mr == mr)
+				return true;
+		}
+	}
+	return false;
+}
+
 /* region is NULL if the table was full. Memory freed meanwhile leaves the region stale. */
 static int
-do_register(struct ipoib_regions *regions, struct ipoib_region *region, unsigned int access)
+do_register(struct ipoib_regions *regions, struct ipoib_region *region, bool writable)
 {
 	int ret = -ENOSPC;
 
 	if (region != NULL) {
-		region->mr = ibv_reg_mr(regions->pd, (void *)region->start, region->len, access);
+		const struct ipoib_region *twin = find_twin(regions, region, writable);
+
+		region->writable = twin != NULL ? twin->writable : writable;
+		region->mr = twin != NULL ? twin->mr
+					  : ipoib_reg_mr(regions->pd, (void *)region->start,
+							 region->len, writable);
 		ret = region->mr != NULL ? 0 : ipoib_errno();
 		if (ret == 0)
 			region->lkey = region->mr->lkey;
@@ -143,7 +192,7 @@ ipoib_regions_invalidate(struct ipoib_regions *regions, const void *addr, size_t
 	bool any = false;
 
 	pthread_mutex_lock(&regions->lock);
-	for (struct ipoib_region *r = regions->table; r < regions->table + regions->used; r++) {
+	FOREACH_REGION(r, regions) {
 		if (r->state != IPOIB_REGION_FREE && r->state < IPOIB_REGION_STALE &&
 		    r->start < (uintptr_t)addr + len && (uintptr_t)addr < r->start + r->len) {
 			IPOIB_RELEASE(r->state, IPOIB_REGION_STALE);
@@ -177,7 +226,7 @@ struct heap_search {
 static bool
 is_known(struct ipoib_regions *regions, struct range range)
 {
-	for (struct ipoib_region *r = regions->table; r < regions->table + regions->used; r++) {
+	FOREACH_REGION(r, regions) {
 		uint8_t state = IPOIB_ACQUIRE(r->state);
 
 		if ((state == IPOIB_REGION_VALID || state == IPOIB_REGION_REFUSED) &&
@@ -187,21 +236,63 @@ is_known(struct ipoib_regions *regions, struct range range)
 	return false;
 }
 
+/* Another port's region around addr that lies within heap, and that this port does not have yet. */
+static bool
+borrow_range(struct ipoib_regions *regions, uintptr_t addr, struct range heap, struct range *out)
+{
+	FOREACH_SIBLING(other, regions) {
+		FOREACH_REGION(r, other) {
+			*out = (struct range){r->start, r->start + r->len};
+			if (IPOIB_ACQUIRE(r->state) == IPOIB_REGION_VALID && covers(r, addr, 1) &&
+			    out->start >= heap.start && out->end <= heap.end &&
+			    !is_known(regions, *out))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Keeps a window off what is pinned already. Small regions would only cut it to pieces. */
+static void
+trim_window(struct ipoib_regions *regions, uintptr_t addr, struct range *window)
+{
+	FOREACH_REGION(r, regions) {
+		uintptr_t end = r->start + r->len;
+
+		if (IPOIB_ACQUIRE(r->state) != IPOIB_REGION_VALID ||
+		    r->len >> IPOIB_MR_CACHE_SHIFT == 0)
+			continue;
+		if (r->start > addr)
+			window->end = RTE_MIN(window->end, r->start + WINDOW_OVERLAP);
+		else if (end - WINDOW_OVERLAP <= addr)
+			window->start = RTE_MAX(window->start, end - WINDOW_OVERLAP);
+	}
+}
+
 /* Reserves under EAL's memory lock, so that any later free finds the region. */
 static int
 reserve_window(const struct rte_memseg_list *list, const struct rte_memseg *first, size_t len,
 	       void *arg)
 {
 	struct heap_search *search = arg;
-	uintptr_t start = (uintptr_t)first->addr, window = RTE_ALIGN_FLOOR(search->addr, WINDOW);
-	struct range range = {RTE_MAX(start, window),
-			      RTE_MIN(start + len, window + WINDOW + WINDOW_OVERLAP)};
+	struct ipoib_regions *regions = search->regions;
+	struct range heap = {(uintptr_t)first->addr, (uintptr_t)first->addr + len}, range;
+	uintptr_t addr = search->addr, window = RTE_ALIGN_FLOOR(addr, WINDOW);
 
-	if (search->addr - start >= len)
+	if (addr - heap.start >= len)
 		return 0;
-	search->found = is_cacheable(search->regions, list) && !is_known(search->regions, range);
-	if (search->found)
-		search->region = reserve(search->regions, range);
+	if (!is_cacheable(regions, list) ||
+	    is_known(regions, (struct range){addr, RTE_MIN(addr + WINDOW_OVERLAP, heap.end)}))
+		return 1;
+	if (!borrow_range(regions, addr, heap, &range)) {
+		range = (struct range){RTE_MAX(heap.start, window),
+				       RTE_MIN(heap.end, window + WINDOW + WINDOW_OVERLAP)};
+		trim_window(regions, addr, &range);
+		FOREACH_SIBLING(other, regions)
+			trim_window(other, addr, &range);
+	}
+	search->found = true;
+	search->region = reserve(regions, range);
 	return 1;
 }
 
@@ -214,7 +305,7 @@ ipoib_regions_add_heap(struct ipoib_regions *regions, uintptr_t addr)
 	rte_memseg_contig_walk(reserve_window, &search);
 	if (!search.found)
 		return;
-	ret = do_register(regions, search.region, 0);
+	ret = do_register(regions, search.region, false);
 	if (ret != 0)
 		IPOIB_LOG_LIMITED(WARNING, "packets are copied: cannot register their memory: %s",
 				  register_error(ret));
@@ -231,7 +322,7 @@ ipoib_regions_map(struct ipoib_regions *regions, void *addr, size_t len)
 	if (len == 0 || (uintptr_t)addr + len < len)
 		return -EINVAL;
 	region = reserve(regions, (struct range){(uintptr_t)addr, (uintptr_t)addr + len});
-	ret = do_register(regions, region, 0);
+	ret = do_register(regions, region, false);
 	if (ret == 0)
 		return 0;
 	IPOIB_LOG(ERR, "cannot register %zu bytes at %p: %s", len, addr, register_error(ret));
@@ -240,22 +331,37 @@ ipoib_regions_map(struct ipoib_regions *regions, void *addr, size_t len)
 	return ret;
 }
 
-/* The pages under a pool's buffers, sorted, with neighbours joined. */
+/* The memory under a pool's buffers, sorted, with neighbours joined. */
 struct page_ranges {
-	uintptr_t page;
+	uintptr_t base_page;
 	bool overflow;
 	unsigned int count;
 	struct range ranges[IPOIB_POOL_MAX_REGIONS];
 };
 
+/*
+ * No mbuf crosses a page, so large ones leave a gap at the end of each hugepage. Ranges are joined
+ * over any gap that lies in the pages that they touch, since those last as long as the pool.
+ */
 static void
-add_range(struct page_ranges *set, struct range new)
+add_range(struct page_ranges *set, void *addr, size_t len)
 {
+	const struct rte_memseg_list *list = rte_mem_virt2memseg_list(addr);
+	struct range new = {RTE_ALIGN_FLOOR((uintptr_t)addr, set->base_page),
+			    RTE_ALIGN_CEIL((uintptr_t)addr + len, set->base_page)};
+	uintptr_t page = list != NULL ? list->page_sz : set->base_page;
+	uintptr_t low = RTE_ALIGN_FLOOR(new.start, page), high = RTE_ALIGN_CEIL(new.end, page);
 	unsigned int first = 0, end;
 
-	while (first < set->count && set->ranges[first].end < new.start)
+	/* The reach is a page further, within the list, to a neighbour that has a gap of its own.
+	 */
+	if (list != NULL && low > (uintptr_t)list->base_va)
+		low -= page - 1;
+	if (list != NULL && high < (uintptr_t)list->base_va + list->len)
+		high += page - 1;
+	while (first < set->count && set->ranges[first].end < low)
 		first++;
-	for (end = first; end < set->count && set->ranges[end].start <= new.end; end++) {
+	for (end = first; end < set->count && set->ranges[end].start <= high; end++) {
 		new.start = RTE_MIN(new.start, set->ranges[end].start);
 		new.end = RTE_MAX(new.end, set->ranges[end].end);
 	}
@@ -269,26 +375,31 @@ add_range(struct page_ranges *set, struct range new)
 }
 
 static void
-add_buffer(struct rte_mempool *pool, void *arg, void *object, unsigned int index __rte_unused)
+add_chunk(struct rte_mempool *pool __rte_unused, void *set, struct rte_mempool_memhdr *chunk,
+	  unsigned int index __rte_unused)
+{
+	add_range(set, chunk->addr, chunk->len);
+}
+
+static void
+add_pinned_buffer(struct rte_mempool *pool __rte_unused, void *set, void *object,
+		  unsigned int index __rte_unused)
 {
 	const struct rte_mbuf *m = object;
-	struct page_ranges *set = arg;
-	struct range range = {(uintptr_t)m, (uintptr_t)m + pool->elt_size};
 
-	/* Of an ordinary mbuf in use, buf_addr may point at another's buffer. */
-	if (rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF)
-		range = (struct range){(uintptr_t)m->buf_addr, (uintptr_t)m->buf_addr + m->buf_len};
-	add_range(set, (struct range){RTE_ALIGN_FLOOR(range.start, set->page),
-				      RTE_ALIGN_CEIL(range.end, set->page)});
+	add_range(set, m->buf_addr, m->buf_len);
 }
 
 static int
 register_pool(struct ipoib_regions *regions, struct ipoib_pool_regions *out)
 {
-	struct page_ranges set = {.page = sysconf(_SC_PAGESIZE)};
+	struct page_ranges set = {.base_page = getpagesize()};
 	int ret = 0;
 
-	rte_mempool_obj_iter(out->pool, add_buffer, &set);
+	if (rte_pktmbuf_priv_flags(out->pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF)
+		rte_mempool_obj_iter(out->pool, add_pinned_buffer, &set);
+	else
+		rte_mempool_mem_iter(out->pool, add_chunk, &set);
 	if (set.overflow || set.count == 0) {
 		IPOIB_LOG(ERR, "pool %s must lie in 1 to %u pieces of memory: use larger pages",
 			  out->pool->name, IPOIB_POOL_MAX_REGIONS);
@@ -299,7 +410,7 @@ register_pool(struct ipoib_regions *regions, struct ipoib_pool_regions *out)
 
 		if (region != NULL)
 			out->regions[out->count++] = region;
-		ret = do_register(regions, region, IBV_ACCESS_LOCAL_WRITE);
+		ret = do_register(regions, region, true);
 	}
 	if (ret != 0)
 		IPOIB_LOG(ERR, "cannot register pool %s: %s", out->pool->name, register_error(ret));
@@ -320,7 +431,7 @@ ipoib_regions_get_pool(struct ipoib_regions *regions, struct rte_mempool *pool,
 			return 0;
 		}
 	}
-	entry = calloc(1, sizeof(*entry));
+	entry = rte_zmalloc_socket("ipoib_pool_regions", sizeof(*entry), 0, SOCKET_ID_ANY);
 	if (entry == NULL) {
 		IPOIB_LOG(ERR, "cannot register pool %s: %s", pool->name, strerror(ENOMEM));
 		return -ENOMEM;
@@ -344,7 +455,7 @@ ipoib_regions_put_pool(struct ipoib_regions *regions, struct ipoib_pool_regions 
 	for (unsigned int i = 0; i < pool->count; i++)
 		make_stale(regions, pool->regions[i]);
 	LIST_REMOVE(pool, link);
-	free(pool);
+	rte_free(pool);
 }
 
 /* Whatever has become of a pool's region, its entry is the pool's until that is put. */
@@ -368,7 +479,7 @@ ipoib_regions_begin_retire(struct ipoib_regions *regions)
 	bool any = false;
 
 	pthread_mutex_lock(&regions->lock);
-	for (struct ipoib_region *r = regions->table; r < regions->table + regions->used; r++) {
+	FOREACH_REGION(r, regions) {
 		if (r->state == IPOIB_REGION_STALE && !belongs_to_pool(regions, r))
 			IPOIB_RELEASE(r->state, IPOIB_REGION_RETIRING);
 		any |= r->state == IPOIB_REGION_RETIRING;
@@ -384,7 +495,8 @@ static void
 release(struct ipoib_regions *regions, struct ipoib_region *region)
 {
 	if (region->mr != NULL) {
-		ibv_dereg_mr(region->mr);
+		if (!is_shared(regions, region->mr))
+			ibv_dereg_mr(region->mr);
 		ipoib_count(regions->counters, IPOIB_REGIONS_RETIRED, 1);
 	}
 	region->mr = NULL;
@@ -396,7 +508,7 @@ release(struct ipoib_regions *regions, struct ipoib_region *region)
 void
 ipoib_regions_end_retire(struct ipoib_regions *regions)
 {
-	for (struct ipoib_region *r = regions->table; r < regions->table + regions->used; r++) {
+	FOREACH_REGION(r, regions) {
 		if (IPOIB_ACQUIRE(r->state) == IPOIB_REGION_RETIRING)
 			release(regions, r);
 	}
@@ -411,6 +523,7 @@ ipoib_regions_init(struct ipoib_regions *regions, struct ibv_pd *pd, uint64_t *c
 	regions->on_stale = on_stale;
 	regions->arg = arg;
 	pthread_mutex_init(&regions->lock, NULL);
+	LIST_INSERT_HEAD(&tables, regions, link);
 	regions->told_of_frees =
 		rte_mem_event_callback_register(CALLBACK_NAME, memory_event, regions) == 0;
 }
@@ -424,6 +537,7 @@ ipoib_regions_fini(struct ipoib_regions *regions)
 		rte_mem_event_callback_unregister(CALLBACK_NAME, regions);
 	for (uint32_t i = 0; i < regions->used; i++)
 		release(regions, &regions->table[i]);
+	LIST_REMOVE(regions, link);
 	pthread_mutex_destroy(&regions->lock);
 	regions->pd = NULL;
 }

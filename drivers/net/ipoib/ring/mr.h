@@ -7,6 +7,9 @@
  *
  * Only memory whose end we hear of is ever registered: EAL's heap, ranges given to
  * rte_dev_dma_map(), and the pools of running queues. A region is for local access alone.
+ *
+ * Ports of one adapter pin their memory once: each has its own table, whose entries come and go by
+ * themselves, but entries for the same range share one ibv_mr.
  */
 
 #ifndef IPOIB_RING_MR_H
@@ -38,10 +41,11 @@ struct ipoib_region {
 	size_t len;
 	uint32_t lkey;
 	uint8_t state;
+	bool writable;
 	struct ibv_mr *mr;
 };
 
-/* The regions over the buffers of one pool. */
+/* The regions over the buffers of one pool. It lies in EAL's memory, since bursts read it. */
 struct ipoib_pool_regions {
 	LIST_ENTRY(ipoib_pool_regions) link;
 	struct rte_mempool *pool;
@@ -54,6 +58,7 @@ struct ipoib_regions {
 	uint32_t generation; /* Changes whenever caches must look again. */
 	uint32_t used;	     /* No region lies at this index or beyond. */
 	bool told_of_frees;
+	LIST_ENTRY(ipoib_regions) link;
 	struct ibv_pd *pd;
 	uint64_t *counters;
 	/* Guards changes of state. Taken under EAL's memory lock, so never held across a call. */
