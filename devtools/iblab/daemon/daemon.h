@@ -40,6 +40,9 @@
 	X(sa_delay_ms, 0, 0, 600000)                                                               \
 	X(sa_loss, 0, 0, 100)                                                                      \
 	X(sa_busy, 0, 0, 100)                                                                      \
+	X(sa_max_groups, 0, 0, INT32_MAX)                                                          \
+	X(sa_drop_tables, 0, 0, 1)                                                                 \
+	X(sa_no_group_paths, 0, 0, 1)                                                              \
 	X(cm_loss, 0, 0, 100)                                                                      \
 	X(cm_drop, 0, 0, INT32_MAX)                                                                \
 	X(cm_drop_attribute, 0, 0, 0xffff)                                                         \

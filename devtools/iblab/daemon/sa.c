@@ -45,6 +45,14 @@ struct group {
 	unsigned __int128 ports;
 };
 
+/* A join that was let through to the SA. Unlike struct group, it counts before the answer. */
+struct membership {
+	LIST_ENTRY(membership) entry;
+	uint8_t gids[32]; /* The MGID and the PortGID, as in the record. */
+	uint8_t states;
+};
+
+static LIST_HEAD(, membership) memberships[SWITCH_PORTS + 1];
 static TAILQ_HEAD(, held) held_joins = TAILQ_HEAD_INITIALIZER(held_joins);
 static unsigned int held_count;
 static struct group groups[MAX_MLIDS];
@@ -109,9 +117,54 @@ port_bit(const struct port *port)
 	return (unsigned __int128)1 << port->number;
 }
 
+static void
+forget_memberships(const struct port *port)
+{
+	struct membership *membership = LIST_FIRST(&memberships[port->number]), *next;
+
+	for (; membership != NULL; membership = next) {
+		next = LIST_NEXT(membership, entry);
+		free(membership);
+	}
+	LIST_INIT(&memberships[port->number]);
+}
+
+/* Adds or removes the record's JoinState. Returns false if sa_max_groups forbids that. */
+static bool
+count_membership(const struct port *port, const struct umad_sa_mcmember_record *record, bool join)
+{
+	uint8_t states = record->scope_state & 0xf;
+	struct membership *membership;
+	unsigned int count = 0;
+
+	LIST_FOREACH(membership, &memberships[port->number], entry) {
+		if (memcmp(membership->gids, record, sizeof(membership->gids)) == 0)
+			break;
+		count++;
+	}
+	if (membership == NULL && join) {
+		if (lab.settings.sa_max_groups != 0 && count >= lab.settings.sa_max_groups)
+			return false;
+		membership = calloc(1, sizeof(*membership));
+		if (membership == NULL)
+			return false;
+		memcpy(membership->gids, record, sizeof(membership->gids));
+		LIST_INSERT_HEAD(&memberships[port->number], membership, entry);
+	}
+	if (membership == NULL)
+		return true;
+	membership->states = join ? membership->states | states : membership->states & ~states;
+	if (membership->states == 0) {
+		LIST_REMOVE(membership, entry);
+		free(membership);
+	}
+	return true;
+}
+
 void
 sa_forget_port(const struct port *port)
 {
+	forget_memberships(port);
 	for (unsigned int i = 0; i < lab.options.multicast_lids; i++)
 		if (groups[i].ports != 0)
 			groups[i].ports &= ~port_bit(port);
@@ -188,7 +241,13 @@ intercept_answer(struct adapter *from, const struct packet *packet, struct umad_
 	struct port *to = switch_route(NULL, be16toh(packet->frame.dlid));
 	uint16_t attribute = be16toh(mad->mad_hdr.attr_id);
 
-	if (mad->mad_hdr.status != 0 || to == NULL)
+	if (to == NULL)
+		return false;
+	/* OpenSM's refusal of a join repeats its record. */
+	if (attribute == UMAD_SA_ATTR_MCMEMBER_REC && mad->mad_hdr.method == UMAD_METHOD_GET_RESP &&
+	    be16toh(mad->mad_hdr.status) >> 8 != 0)
+		count_membership(to, record, false);
+	if (mad->mad_hdr.status != 0)
 		return false;
 	if (attribute == UMAD_SA_ATTR_PATH_REC)
 		set_hop_limit(mad);
@@ -235,23 +294,46 @@ complete_forged_path(const struct packet *request, struct umad_sa_packet *mad)
 	return true;
 }
 
+/* What other SAs than OpenSM refuse. Returns the status, or 0. */
+static uint16_t
+refusal(const struct port *port, const struct umad_sa_packet *mad)
+{
+	const struct ibv_path_record *path = (const void *)mad->data;
+	uint16_t attribute = be16toh(mad->mad_hdr.attr_id);
+	uint8_t method = mad->mad_hdr.method;
+
+	if (attribute == UMAD_SA_ATTR_PATH_REC && path->dgid.raw[0] == 0xff &&
+	    lab.settings.sa_no_group_paths)
+		return UMAD_SA_STATUS_NO_RECORDS << 8;
+	if (attribute == UMAD_SA_ATTR_MCMEMBER_REC &&
+	    (method == UMAD_METHOD_SET || method == UMAD_SA_METHOD_DELETE) &&
+	    !count_membership(port, (const void *)mad->data, method == UMAD_METHOD_SET))
+		return UMAD_SA_STATUS_NO_RESOURCES << 8;
+	return 0;
+}
+
 static bool
 intercept_request(struct adapter *from, const struct packet *packet, struct umad_sa_packet *mad)
 {
 	struct port *to = switch_route(from->port, be16toh(packet->frame.dlid));
+	uint16_t status;
 
 	/* The manager's own host is spared, so that one can always ask the SA from there. */
 	if (to == NULL || to->number == 0 || !to->functions[0]->has_sm ||
 	    from->port == &lab.ports[1])
 		return false;
 	lab.counters.sa_requests++;
-	if (chance(lab.settings.sa_loss)) {
+	if (chance(lab.settings.sa_loss) ||
+	    (lab.settings.sa_drop_tables && mad->mad_hdr.method == UMAD_SA_METHOD_GET_TABLE)) {
 		lab.counters.sa_dropped++;
 		capture_packet(from, packet);
 	} else if (chance(lab.settings.sa_busy)) {
 		lab.counters.sa_refused_busy++;
 		capture_packet(from, packet);
 		answer(to->functions[0], packet, mad, UMAD_STATUS_BUSY);
+	} else if ((status = refusal(from->port, mad)) != 0) {
+		capture_packet(from, packet);
+		answer(to->functions[0], packet, mad, status);
 	} else {
 		struct umad_sa_packet forged = *mad;
 
@@ -401,6 +483,9 @@ sa_restarted(bool memberships_kept)
 	generation++;
 	if (!memberships_kept)
 		memset(groups, 0, lab.options.multicast_lids * sizeof(groups[0]));
-	FOREACH_PORT(port)
+	FOREACH_PORT(port) {
 		port->aliases_known = port->functions[1] == NULL;
+		if (!memberships_kept)
+			forget_memberships(port);
+	}
 }
