@@ -81,3 +81,14 @@ def test_direct_wqes_equal_those_of_libmlx5(bed, wire, framing, inline):
     direct = record(bed, wire, "direct", inline)
     for number, (ours, theirs) in enumerate(zip(direct, reference, strict=True)):
         assert ours == theirs, f"WQE {number}"
+
+
+def test_a_sender_known_only_by_its_lid_is_not_held_to_the_broadcast_groups_rate(bed, wire):
+    port, node = bed.port("h1", datapath="direct"), wire.node()
+    node.send(port, packets.udp(*reversed(V4)))
+    port.send_to(port.receive()[0].source, packets.udp(*V4))
+    qpn = wire.receive().sqpn
+    port.send_to(BROADCAST, packets.udp(V4[0], BROADCAST))
+    wire.receive()
+    # The upper half of stat_rate_sl, where libmlx5 has 8 for 10 Gb/s.
+    assert [bytes.fromhex(head)[25] >> 4 for head, _ in written(port, qpn, 0)[0]] == [0, 8]

@@ -372,6 +372,9 @@ ipoib_resolve_want_path(struct ipoib_priv *priv, const struct rte_pmd_ipoib_addr
 		struct ipoib_path path = priv->link.broadcast;
 
 		path.dlid = lid;
+		/* The group's rate is that of its slowest member. 0 is the port's own, as in UCX.
+		 */
+		path.rate = IBV_RATE_MAX;
 		set_path(priv, peer, &path);
 	}
 }
