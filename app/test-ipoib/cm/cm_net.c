@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "cm_net.h"
+#include "fake_clock.h"
 
 struct net net;
 
@@ -38,22 +39,6 @@ env_send(void *arg, const struct ipoib_umad_addr *to, const struct umad_packet *
 	net.sent[msg.type]++;
 	if (net.count < NET_QUEUE)
 		net.queue[net.count++] = (struct flight){.from = arg, .to = *to, .mad = *mad};
-}
-
-static uint64_t
-env_now(void *arg)
-{
-	(void)arg;
-	return net.now;
-}
-
-static void
-env_wake(void *arg, unsigned int ms)
-{
-	struct node *node = arg;
-
-	if (node->wake == 0 || node->wake > net.now + ms)
-		node->wake = net.now + ms;
 }
 
 static struct conn *
@@ -132,7 +117,7 @@ node_start(struct node *node, unsigned int number)
 {
 	static const struct ipoib_cm_ops ops = {on_listens, on_accept, on_has_received,
 						on_connected, on_closed};
-	const struct ipoib_cm_env env = {env_send, env_now, env_wake, node, net.seed++ << 32};
+	const struct ipoib_cm_env env = {env_send, node, net.seed++ << 32};
 	uint64_t guid = UINT64_C(0x0002020000000000) + number;
 
 	memset(node, 0, offsetof(struct node, conns));
@@ -179,7 +164,6 @@ node_restart(struct node *node)
 void
 net_start(uint64_t seed)
 {
-	net.now = 1;
 	net.seed = seed;
 	net.count = 0;
 	memset(net.sent, 0, sizeof(net.sent));
@@ -200,7 +184,10 @@ node_connect(struct node *node)
 	struct conn *conn = conn_new(node);
 	const struct node *peer = other(node);
 	struct ipoib_cm_request request = {
-		.path = {.dlid = peer->port.lid, .mtu = IBV_MTU_2048, .rate = IBV_RATE_10_GBPS},
+		.path = {.dlid = peer->port.lid + node->lid_offset,
+			 .slid = node->port.lid + node->lid_offset,
+			 .mtu = IBV_MTU_2048,
+			 .rate = IBV_RATE_10_GBPS},
 		.remote_gid = peer->port.gid,
 		.remote_ud_qpn = peer->ud_qpn,
 		.local_ud_qpn = node->ud_qpn,
@@ -276,9 +263,10 @@ net_deliver(const struct flight *flight)
 	struct ipoib_umad_addr from = flight->to;
 	struct umad_packet mad = flight->mad;
 
-	if (flight->to.lid != to->port.lid)
+	if (flight->to.lid >> to->port.lmc != to->port.lid >> to->port.lmc)
 		return;
-	from.lid = flight->from->port.lid;
+	from.lid = flight->from->port.lid | flight->to.path_bits;
+	from.path_bits = flight->to.lid - to->port.lid;
 	from.gid = flight->from->port.gid;
 	/* As the kernel does, with its agent's number. */
 	mad.mad_hdr.tid = htobe64((uint64_t)from.lid << 32 | (uint32_t)be64toh(mad.mad_hdr.tid));
@@ -299,23 +287,17 @@ net_flush(void)
 bool
 net_tick(uint64_t until)
 {
-	bool a_first = net.a.wake != 0 && (net.b.wake == 0 || net.a.wake <= net.b.wake);
-	struct node *node = a_first ? &net.a : &net.b;
+	uint64_t due = ipoib_timers_next();
+	bool fires = due != 0 && due <= until;
 
-	if (node->wake == 0 || node->wake > until) {
-		net.now = until;
-		return false;
-	}
-	net.now = node->wake;
-	node->wake = 0;
-	ipoib_cm_expire(node->cm);
-	return true;
+	fake_clock_advance((fires ? due : until) - ipoib_now());
+	return fires;
 }
 
 void
 net_run(unsigned int ms)
 {
-	uint64_t until = net.now + ms;
+	uint64_t until = ipoib_now() + ms;
 
 	do
 		net_flush();

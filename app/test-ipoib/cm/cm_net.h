@@ -8,6 +8,7 @@
 #define CM_NET_H
 
 #include "mad/cm.h"
+#include "util/timer.h"
 
 #define NET_QUEUE 4096
 #define NODE_CONNS 2048
@@ -31,7 +32,7 @@ struct node {
 	struct ipoib_cm_user user; /* First, so that a callback finds the node. */
 	struct ipoib_ib_port port;
 	struct ipoib_cm *cm;
-	uint64_t wake; /* 0 for never. */
+	uint8_t lid_offset; /* Of both ends of its paths, from their base LIDs. */
 	uint32_t ud_qpn;
 	uint32_t next_qpn;
 	int accept_result;
@@ -47,7 +48,6 @@ struct flight {
 };
 
 struct net {
-	uint64_t now;
 	uint64_t seed;
 	struct node a, b; /* LIDs 2 and 3, with the addresses that Linux has in the captures. */
 	unsigned int sent[UMAD_CM_ATTR_DREP + 1];

@@ -87,7 +87,7 @@ establish(struct node *node)
 static void
 lose_everything_for(unsigned int ms)
 {
-	for (uint64_t until = net.now + ms; net_tick(until);)
+	for (uint64_t until = ipoib_now() + ms; net_tick(until);)
 		net.count = 0;
 }
 
@@ -215,6 +215,7 @@ test_unusable_requests_are_rejected_with_their_reason(void)
 	ASSERT_REJECTED(remote_gid.raw[15]++, IPOIB_CM_REJ_INVALID_GID);
 	ASSERT_REJECTED(local_gid.raw[0] = 0xff, IPOIB_CM_REJ_INVALID_GID);
 	ASSERT_REJECTED(local_lid = 0xc000, IPOIB_CM_REJ_INVALID_LID);
+	ASSERT_REJECTED(local_lid = 9, IPOIB_CM_REJ_INVALID_LID);
 	ASSERT_REJECTED(mtu = 6, IPOIB_CM_REJ_INVALID_MTU);
 	ASSERT_REJECTED(qpn = 1, IPOIB_CM_REJ_CONSUMER);
 	ASSERT_REJECTED(ud_qpn = 0, IPOIB_CM_REJ_CONSUMER);
@@ -253,6 +254,44 @@ test_port_that_requires_a_grh_gets_one_on_both_sides(void)
 	ASSERT_TRUE(conn->link.path.hop_limit > 0 && net.b.conns[0].link.path.hop_limit > 0);
 	establish(&net.b);
 	ASSERT_TRUE(net.a.conns[1].link.path.hop_limit > 0);
+	return TEST_SUCCESS;
+}
+
+static int
+test_request_with_a_grh_must_name_its_sender(void)
+{
+	struct flight flight;
+
+	net.a.port.grh_required = true;
+	node_connect(&net.a);
+	flight = net_take(0);
+	net.a.port.gid.raw[15] ^= 0x40;
+	net_deliver(&flight);
+	ASSERT_EQ(net_take_msg().reason, IPOIB_CM_REJ_INVALID_GID);
+	ASSERT_EQ(ids(&net.b), 0);
+	return TEST_SUCCESS;
+}
+
+static int
+test_with_lmc_both_sides_send_from_the_lids_of_the_path(void)
+{
+	const struct ipoib_cm_link *passive = &net.b.conns[0].link;
+	struct conn *conn;
+
+	net.a.port.lmc = net.b.port.lmc = 2;
+	net.a.port.lid = 4;
+	net.b.port.lid = 8;
+	net.a.lid_offset = 3;
+	conn = node_connect(&net.a);
+	while (net.count > 0) {
+		struct flight flight = net_take(0);
+
+		ASSERT_EQ(flight.to.path_bits, 3);
+		net_deliver(&flight);
+	}
+	ASSERT_TRUE(paired(conn, &net.b.conns[0]));
+	ASSERT_TRUE(conn->link.path.dlid == 11 && conn->link.src_path_bits == 3);
+	ASSERT_TRUE(passive->path.dlid == 7 && passive->src_path_bits == 3);
 	return TEST_SUCCESS;
 }
 
@@ -364,13 +403,15 @@ test_mras_cannot_hold_a_request_for_ever(void)
 {
 	struct conn *conn = node_connect(&net.a);
 	struct ipoib_cm_msg mra = {.type = UMAD_CM_ATTR_MRA, .local_id = 7, .service_timeout = 31};
+	uint64_t start = ipoib_now();
 
 	mra.remote_id = net_take_msg().local_id;
-	while (conn->why == 0 && net.now < FOREVER_MS) {
+	while (conn->why == 0 && ipoib_now() - start < FOREVER_MS) {
 		node_receive_msg(&net.a, &mra);
 		lose_everything_for(100);
 	}
-	ASSERT_TRUE(net.now > IPOIB_CM_MAX_MRA_MS && net.now < IPOIB_CM_MAX_MRA_MS + 4000);
+	ASSERT_TRUE(ipoib_now() - start > IPOIB_CM_MAX_MRA_MS &&
+		    ipoib_now() - start < IPOIB_CM_MAX_MRA_MS + 4000);
 	return TEST_SUCCESS;
 }
 
@@ -472,11 +513,11 @@ static void
 run_with_faults(unsigned int plan)
 {
 	struct flight held[PLAN_LENGTH];
-	uint64_t until = net.now + FOREVER_MS;
+	uint64_t until = ipoib_now() + FOREVER_MS;
 	unsigned int count = 0, released = 0;
 	uint64_t due[PLAN_LENGTH];
 
-	while (net.now < until) {
+	while (ipoib_now() < until) {
 		enum fault fault = plan % FAULTS;
 		struct flight flight;
 
@@ -488,7 +529,7 @@ run_with_faults(unsigned int plan)
 		plan /= FAULTS;
 		flight = net_take(fault == OVERTAKE && net.count > 1);
 		if (fault == DELAY || fault == LATE_COPY) {
-			due[count] = net.now + DELAY_MS;
+			due[count] = ipoib_now() + DELAY_MS;
 			held[count++] = flight;
 		}
 		if (fault != LOSE && fault != DELAY)
@@ -638,6 +679,8 @@ static struct unit_test_suite suite = {
 			CASE(test_unusable_requests_are_rejected_with_their_reason),
 			CASE(test_limited_member_routed_request_and_rfc_service_are_accepted),
 			CASE(test_port_that_requires_a_grh_gets_one_on_both_sides),
+			CASE(test_request_with_a_grh_must_name_its_sender),
+			CASE(test_with_lmc_both_sides_send_from_the_lids_of_the_path),
 			CASE(test_crossing_requests_make_two_connections),
 			CASE(test_crossing_disconnects_end_at_once),
 			CASE(test_silent_peer_is_given_up_in_four_seconds),

@@ -95,7 +95,7 @@ run_step(struct script *script)
 		if (node->count > 0)
 			conn_close(&node->conns[value % node->count]);
 	} else if (step == WAIT) {
-		for (uint64_t until = net.now + (uint64_t)value * 20; net_tick(until);)
+		for (uint64_t until = ipoib_now() + (uint64_t)value * 20; net_tick(until);)
 			;
 	} else if (step == RESTART) {
 		node_restart(node);

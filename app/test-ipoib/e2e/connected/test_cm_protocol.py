@@ -10,7 +10,9 @@ from harness.paths import ROOT
 from harness.unit import run_unit
 
 SOURCES = ["app/test-ipoib/fuzz/fuzz_cm.c", "app/test-ipoib/cm/cm_net.c",
-           *(f"drivers/net/ipoib/{part}.c" for part in ("mad/cm", "mad/cm_id", "wire/cm_msg"))]
+           "app/test-ipoib/fake_clock.c",
+           *(f"drivers/net/ipoib/{part}.c"
+             for part in ("mad/cm", "mad/cm_id", "util/timer", "wire/cm_msg"))]
 CM_HEADER = bytes([1, 7, 2, 3, 0, 0, 0, 0])
 
 
@@ -27,7 +29,8 @@ def seeds():
 
 @pytest.fixture(scope="module")
 def target():
-    return fuzz.build("cm", SOURCES, ["-Idrivers/net/ipoib", "-Iapp/test-ipoib/cm"])
+    return fuzz.build("cm", SOURCES, ["-Idrivers/net/ipoib", "-Iapp/test-ipoib/cm",
+                                      "-Iapp/test-ipoib", "-Wl,--wrap=ipoib_now"])
 
 
 def test_unit_suite():

@@ -37,7 +37,8 @@ def test_known_peers_lose_nothing_while_the_sm_is_away(make_scene):
     scene.start_traffic()
     scene.wait_recovered()
     scene.lab.sm("stop")
-    scene.a.wait_xstat("path_failures")
+    queries = scene.lab.counters("h1")[PATHS]
+    wait_for(lambda: scene.lab.counters("h1")[PATHS] >= queries + 2, "a query and its repeat")
     scene.wait_flowing()
     scene.wait_broadcast()
     scene.lab.sm("start")
@@ -166,7 +167,7 @@ def test_neither_a_lost_query_nor_a_stall_loses_the_first_packet(make_bed):
 
 @pytest.mark.parametrize("trouble", [{"sa_loss": 100}, {"sa_busy": 100}], ids=["silent", "busy"])
 def test_requests_to_an_sa_that_does_not_serve_are_few(make_bed, wire_peers, trouble):
-    """A window bounds the open requests, and each failure backs off for longer."""
+    """A window bounds the open requests, and each repeat waits for longer."""
     bed = make_bed()
     port = bed.port("h1")
     macs = [port.peer_add(address) for address in wire_peers(200)]
@@ -174,17 +175,14 @@ def test_requests_to_an_sa_that_does_not_serve_are_few(make_bed, wire_peers, tro
     for number in range(100):
         port.join(f"239.0.0.{number}", wait=False)
     frames = [port.frame(mac, packets.udp("10.0.0.1", "10.0.0.2")) for mac in macs]
-    start, before = time.monotonic(), port.xstats()
+    start, before = time.monotonic(), bed.lab.counters("subnet")["sa_requests"]
 
-    def failed_enough():
+    def requests():
         port.send(*frames)
-        return port.xstats()["path_failures"] >= 24
-    wait_for(failed_enough, "path queries to fail")
-    queries, seconds = (port.xstats() - before)["path_queries"], time.monotonic() - start
-    # The window is 16; the kernel may time a request out a moment after the driver has.
-    assert bed.lab.counters("h1")["mad_requests_peak"] <= 2 * 16
-    # Each peer waits at least 3/4 of 250 ms, then twice that, and so on.
-    assert queries <= 200 * (1 + int(seconds / 0.187 + 1).bit_length())
+        return bed.lab.counters("subnet")["sa_requests"] - before
+    wait_for(lambda: requests() >= 24, "requests to be repeated")
+    # Each of the 16 in the window waits at least 3/4 of 500 ms, and then twice that or more.
+    assert requests() <= 16 * (1.5 + (time.monotonic() - start) / 0.75)
     assert port.link_up()
 
     bed.lab.set("subnet", sa_loss=0, sa_busy=0)

@@ -110,12 +110,15 @@ def test_only_the_subnet_manager_answers_for_the_sa(make_bed):
     status = bed.lab.port("h1")
 
     def answer_from(lid):
-        tids = (struct.pack(">II", agent + 1, number) for number in range(1, 33))
+        tids = (struct.pack(">IBxH", agent + 1, copy, serial)
+                for serial in range(1, 9) for copy in range(12))
         forger.send_all(Packet(status.lid, 1, granted[:8] + tid + granted[16:], slid=lid, sqpn=1,
                                qkey=GSI_QKEY) for tid in tids)
 
     with bed.lab.forger() as forger:
         wait_for(lambda: answer_from(0x100) or "ignored an SA answer from LID 256"
                  in port.agent.log(), "the port to see the answer")
-        assert not port.link_up()
-        wait_for(lambda: answer_from(status.sm_lid) or port.link_up(), "the link")
+        assert not port.xstats()["group_joins"]
+        wait_for(lambda: answer_from(status.sm_lid) or port.xstats()["group_joins"], "the join")
+    bed.lab.set("subnet", sa_loss=0)
+    port.wait_link()

@@ -4,7 +4,6 @@
 """Memberships belong to the InfiniBand port: who may end them, and who must."""
 
 import errno
-import time
 
 import pytest
 
@@ -14,7 +13,6 @@ from harness.wait import wait_for
 
 SHARED, OURS, SENT_TO = "239.1.0.1", "239.1.0.2", "239.1.0.3"
 ABANDONED_MAX = 256
-LONGEST_OUTAGE = 75
 LEAVES = "mad_tx.03.15.0038"
 
 
@@ -111,19 +109,14 @@ def test_on_rdmacm_ib0_cannot_cut_us_off(bed, kernel):
         assert_hears(port, sender, group)
 
 
-@pytest.mark.full
-def test_on_umad_ib0_cuts_us_off_until_the_next_refresh(bed, kernel):
+def test_on_umad_we_are_back_within_seconds_when_ib0_leaves_a_group(bed, kernel):
     port, sender = bed.port("h1", control="umad"), bed.port("h2")
     port.join(SHARED)
-    for _ in range(2):
-        kernel.command("up", "ib0")
-        kernel.command("down", "ib0")
-        start = time.monotonic()
-        assert packets.mgid() not in bed.lab.groups("h1")
-        wait_for(lambda: packets.mgid() in bed.lab.groups("h1") or time.sleep(0.5), "the refresh",
-                 LONGEST_OUTAGE + 5)
-        print(f"cut off for {time.monotonic() - start:.0f} s")
-        assert_hears(port, sender, "255.255.255.255")
+    kernel.command("join", "ib0", SHARED)
+    kernel.command("leave", "ib0", SHARED)
+    # Half a second for each of five groups, and its jitter.
+    wait_for(lambda: packets.mgid(SHARED) in bed.lab.groups("h1"), "the refresh", 10)
+    assert_hears(port, sender, SHARED)
 
 
 def test_groups_abandoned_beside_ib0_are_counted_capped_and_left_later(make_bed):
@@ -137,7 +130,7 @@ def test_groups_abandoned_beside_ib0_are_counted_capped_and_left_later(make_bed)
         port.wait_joined(group)
         port.leave(group)
     port.wait_xstat("groups_abandoned", ABANDONED_MAX)
-    assert not bed.lab.counters("h1")[LEAVES]
+    assert {packets.mgid(group) for group in groups} <= set(bed.lab.groups("h1"))
     send(port, SENT_TO)
     port.wait_xstat("group_join_failures")
     assert "use control=rdmacm" in port.agent.log()

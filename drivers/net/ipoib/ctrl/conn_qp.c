@@ -115,6 +115,7 @@ ipoib_rc_connect(const struct ipoib_hca *hca, struct ibv_qp *qp, const struct ip
 
 	ipoib_hca_ah_attr(hca, &link->path, link->path.hop_limit != 0 ? &link->remote_gid : NULL,
 			  &attr.ah_attr);
+	attr.ah_attr.src_path_bits = link->src_path_bits;
 	ret = ibv_modify_qp(qp, &attr,
 			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |

@@ -17,7 +17,6 @@
 
 /* The rest of the SA's window is left to path queries. */
 #define MAX_OPEN (IPOIB_SA_WINDOW / 2)
-#define REFRESH_MS 60000
 /* A group that is only sent to is left after 30 s without a packet. */
 #define IDLE_SWEEPS 6
 #define LEAVE_WAIT_MS 2000
@@ -564,19 +563,14 @@ ipoib_mcast_rejoin(struct ipoib_priv *priv)
 	ipoib_timer_set(&priv->mcast.work, ipoib_jitter(MAX_REJOIN_DELAY_MS));
 }
 
-/* The kernel's interface, leaving a group, takes the whole port out of it. */
-static void
-refresh(void *arg)
+void
+ipoib_mcast_refresh(struct ipoib_priv *priv)
 {
-	struct ipoib_priv *priv = arg;
 	struct ipoib_group *group;
 
-	if (ipoib_sa_needs_refresh(priv->sa)) {
-		TAILQ_FOREACH(group, &priv->tables.groups.all, link)
-			group->stale = true;
-		schedule(priv);
-	}
-	ipoib_timer_set(&priv->mcast.refresh, ipoib_jitter(REFRESH_MS));
+	TAILQ_FOREACH(group, &priv->tables.groups.all, link)
+		group->stale = true;
+	schedule(priv);
 }
 
 void
@@ -602,14 +596,12 @@ ipoib_mcast_open(struct ipoib_priv *priv)
 	struct ipoib_mcast *mcast = &priv->mcast;
 
 	mcast->work = (struct ipoib_timer){.fn = work, .arg = priv};
-	mcast->refresh = (struct ipoib_timer){.fn = refresh, .arg = priv};
 	mcast->broadcast_status = 1;
 	if (ipoib_mcast_add_mgid(priv, &broadcast, IPOIB_FOR_LINK) != 0 ||
 	    ipoib_mcast_add(priv, &all_hosts, IPOIB_FOR_LINK) != 0 ||
 	    ipoib_mcast_add(priv, &all_nodes, IPOIB_FOR_LINK) != 0)
 		return -ENOMEM;
 	mcast->broadcast = ipoib_group_find(&priv->tables.groups, &broadcast);
-	ipoib_timer_set(&mcast->refresh, ipoib_jitter(REFRESH_MS));
 	return 0;
 }
 
@@ -645,5 +637,4 @@ ipoib_mcast_close(struct ipoib_priv *priv)
 	while (!TAILQ_EMPTY(&priv->tables.groups.all))
 		remove_group(priv, TAILQ_FIRST(&priv->tables.groups.all));
 	ipoib_timer_stop(&priv->mcast.work);
-	ipoib_timer_stop(&priv->mcast.refresh);
 }

@@ -18,7 +18,6 @@ struct ipoib_priv;
 
 struct ipoib_mcast {
 	struct ipoib_timer work;
-	struct ipoib_timer refresh;
 	struct ipoib_group *broadcast;
 	unsigned int nb_open; /* Requests. */
 	bool allmulti;
@@ -37,6 +36,8 @@ void ipoib_mcast_close(struct ipoib_priv *priv);
 void ipoib_mcast_sync(struct ipoib_priv *priv);
 /* The subnet may have forgotten or changed the groups, or the partition is another. */
 void ipoib_mcast_rejoin(struct ipoib_priv *priv);
+/* Repeats the joins, in case another user of the port has left one of the groups. */
+void ipoib_mcast_refresh(struct ipoib_priv *priv);
 void ipoib_mcast_sweep(struct ipoib_priv *priv);
 
 /* Adds or removes a reason to receive an IP group. */

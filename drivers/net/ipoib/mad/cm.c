@@ -59,10 +59,10 @@ transmit(struct ipoib_cm *cm, const struct ipoib_umad_addr *to, const struct ipo
 	cm->env.send(cm->env.arg, to, &mad);
 }
 
-/* Answers a message without a connection. */
+/* Sends a REJ or a DREP for a message that may match no connection of ours. */
 static void
-answer(struct ipoib_cm *cm, const struct ipoib_umad_addr *to, const struct ipoib_cm_msg *cause,
-       uint16_t type, enum ipoib_cm_reason reason)
+reply_without_id(struct ipoib_cm *cm, const struct ipoib_umad_addr *to,
+		 const struct ipoib_cm_msg *cause, uint16_t type, enum ipoib_cm_reason reason)
 {
 	struct ipoib_cm_msg msg = {
 		.type = type,
@@ -81,7 +81,7 @@ answer(struct ipoib_cm *cm, const struct ipoib_umad_addr *to, const struct ipoib
 static struct ipoib_cm_msg
 message(const struct ipoib_cm_id *id, uint16_t type)
 {
-	bool patient = id->active || id->link.rnr_retries == IPOIB_CM_RNR_FOREVER;
+	bool retry_forever = id->active || id->link.rnr_retries == IPOIB_CM_RNR_FOREVER;
 
 	return (struct ipoib_cm_msg){
 		.type = type,
@@ -91,7 +91,7 @@ message(const struct ipoib_cm_id *id, uint16_t type)
 		.ca_guid = id->user->ca_guid,
 		.qpn = id->end.qpn,
 		.psn = id->link.receive_psn,
-		.rnr_retries = patient ? IPOIB_CM_RNR_FOREVER : FEW_RNR_RETRIES,
+		.rnr_retries = retry_forever ? IPOIB_CM_RNR_FOREVER : FEW_RNR_RETRIES,
 		.srq = 1,
 		.ack_delay = id->user->ack_delay,
 		.ud_qpn = id->link.local_ud_qpn,
@@ -102,7 +102,7 @@ message(const struct ipoib_cm_id *id, uint16_t type)
 }
 
 static void
-send_plain(const struct ipoib_cm_id *id, uint16_t type)
+send_simple(const struct ipoib_cm_id *id, uint16_t type)
 {
 	struct ipoib_cm_msg msg = message(id, type);
 
@@ -125,7 +125,7 @@ send_req(const struct ipoib_cm_id *id)
 	msg.ack_timeout = ACK_TIMEOUT;
 	/* As in a path record: the peer looks for the partition, not for our membership. */
 	msg.pkey = port->pkey | IPOIB_PKEY_FULL;
-	msg.local_lid = port->lid;
+	msg.local_lid = port->lid | id->link.src_path_bits;
 	msg.local_gid = port->gid;
 	msg.remote_lid = path->dlid;
 	msg.remote_gid = id->link.remote_gid;
@@ -175,10 +175,10 @@ send_pending(struct ipoib_cm_id *id)
 	if (id->state == IPOIB_CM_REQ_SENT)
 		send_req(id);
 	else if (id->state == IPOIB_CM_REP_SENT)
-		send_plain(id, UMAD_CM_ATTR_REP);
+		send_simple(id, UMAD_CM_ATTR_REP);
 	else
 		send_dreq(id);
-	ipoib_cm_id_set_timer(id, timeout_ms(IPOIB_CM_TIMEOUT));
+	ipoib_timer_set(&id->timer, timeout_ms(IPOIB_CM_TIMEOUT));
 }
 
 static void
@@ -189,16 +189,17 @@ start_exchange(struct ipoib_cm_id *id, enum ipoib_cm_state state)
 	send_pending(id);
 }
 
-/* A passive connection is remembered, so that a late copy of its REQ makes no new one. */
+/* A passive connection is kept, so that a late copy of its REQ makes no new one; an active, freed.
+ */
 static void
-retire(struct ipoib_cm_id *id)
+enter_timewait(struct ipoib_cm_id *id)
 {
 	if (id->active) {
 		ipoib_cm_id_free(id);
 		return;
 	}
 	ipoib_cm_id_enter(id, IPOIB_CM_TIMEWAIT);
-	ipoib_cm_id_set_timer(id, TIMEWAIT_MS);
+	ipoib_timer_set(&id->timer, TIMEWAIT_MS);
 }
 
 void
@@ -206,10 +207,10 @@ ipoib_cm_close(struct ipoib_cm_id *id)
 {
 	if (id->state == IPOIB_CM_REQ_SENT) {
 		send_rej(id, IPOIB_CM_ABOUT_OTHER, IPOIB_CM_REJ_TIMEOUT);
-		retire(id);
+		enter_timewait(id);
 	} else if (id->state == IPOIB_CM_DEFERRED) {
 		send_rej(id, IPOIB_CM_ABOUT_REQ, IPOIB_CM_REJ_NO_RESOURCES);
-		retire(id);
+		enter_timewait(id);
 	} else {
 		/* The kernel refuses a MAD while one with the same transaction ID is on its way. */
 		id->tid = ipoib_cm_random(id->cm);
@@ -219,7 +220,7 @@ ipoib_cm_close(struct ipoib_cm_id *id)
 
 /* Disposes of a connection, and only then tells its owner, who may call back. */
 static void
-end_with(struct ipoib_cm_id *id, void (*dispose)(struct ipoib_cm_id *id), int why)
+end_and_notify(struct ipoib_cm_id *id, void (*dispose)(struct ipoib_cm_id *id), int why)
 {
 	const struct ipoib_cm_ops *ops = ipoib_cm_id_owned(id) ? id->user->ops : NULL;
 	void *owner = id->end.owner;
@@ -242,8 +243,8 @@ reject_if_stale(struct ipoib_cm *cm, const struct ipoib_umad_addr *from,
 	if (old == NULL)
 		return false;
 	cm->stats.stale++;
-	answer(cm, from, msg, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
-	end_with(old, ipoib_cm_close, -ESTALE);
+	reply_without_id(cm, from, msg, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
+	end_and_notify(old, ipoib_cm_close, -ESTALE);
 	return true;
 }
 
@@ -251,44 +252,6 @@ static bool
 is_data_qpn(uint32_t qpn)
 {
 	return qpn > 1 && qpn != IPOIB_QPN_MULTICAST;
-}
-
-struct ipoib_cm_id *
-ipoib_cm_connect(struct ipoib_cm *cm, struct ipoib_cm_user *user,
-		 const struct ipoib_cm_request *request)
-{
-	struct ipoib_cm_id *id = ipoib_cm_id_new(cm, user);
-	struct ipoib_path path = request->path;
-
-	if (id == NULL)
-		return NULL;
-	/* Linux answers with a GRH exactly if the REQ's hop limit is not 0. */
-	if (user->port->grh_required && path.hop_limit == 0)
-		path.hop_limit = 1;
-	id->active = true;
-	id->end = request->end;
-	id->tid = ipoib_cm_random(cm);
-	id->link = (struct ipoib_cm_link){
-		.path = path,
-		.remote_gid = request->remote_gid,
-		.remote_ud_qpn = request->remote_ud_qpn,
-		.local_ud_qpn = request->local_ud_qpn,
-		.receive_psn = ipoib_cm_random(cm) & PSN_MASK,
-		.ack_timeout = ACK_TIMEOUT,
-		.retries = SEND_RETRIES,
-	};
-	id->route = (struct ipoib_umad_addr){
-		.gid = request->remote_gid,
-		.flow_label = path.flow_label,
-		.traffic_class = path.traffic_class,
-		.hop_limit = path.hop_limit,
-		.grh = path.hop_limit != 0,
-		.sl = path.sl,
-		.lid = path.dlid,
-		.pkey_index = user->port->pkey_index,
-	};
-	start_exchange(id, IPOIB_CM_REQ_SENT);
-	return id;
 }
 
 static void
@@ -305,11 +268,11 @@ complete_connect(struct ipoib_cm_id *id, const struct ipoib_cm_msg *rep)
 		ret = id->user->ops->connected(id->end.owner, &id->link);
 	if (ret != 0) {
 		send_rej(id, IPOIB_CM_ABOUT_REP, IPOIB_CM_REJ_CONSUMER);
-		end_with(id, retire, ret);
+		end_and_notify(id, enter_timewait, ret);
 		return;
 	}
 	ipoib_cm_id_enter(id, IPOIB_CM_ESTABLISHED);
-	send_plain(id, UMAD_CM_ATTR_RTU);
+	send_simple(id, UMAD_CM_ATTR_RTU);
 }
 
 static void
@@ -320,9 +283,9 @@ on_rep(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ipo
 
 	if (seen && id->state == IPOIB_CM_ESTABLISHED) {
 		cm->stats.repeated++;
-		send_plain(id, UMAD_CM_ATTR_RTU);
+		send_simple(id, UMAD_CM_ATTR_RTU);
 	} else if (seen || id == NULL || id->state != IPOIB_CM_REQ_SENT) {
-		answer(cm, from, rep, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_INVALID_ID);
+		reply_without_id(cm, from, rep, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_INVALID_ID);
 	} else if (reject_if_stale(cm, from, rep)) {
 		/* Our REQ stays open for another REP, unless the owner has just closed it. */
 		id = ipoib_cm_id_find(cm, rep->remote_id);
@@ -333,9 +296,22 @@ on_rep(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ipo
 	}
 }
 
+/*
+ * Whether a REQ names its own sender, and not a third node. With LMC a port may name another of
+ * its LIDs; a subnet's adapters all have the same LMC.
+ */
+static bool
+names_sender_lid(const struct ipoib_cm_msg *req, const struct ipoib_umad_addr *from, uint8_t lmc)
+{
+	return req->local_lid == PERMISSIVE_LID ||
+	       (req->local_lid != 0 && req->local_lid < FIRST_MULTICAST_LID &&
+		req->local_lid >> lmc == from->lid >> lmc);
+}
+
 /* Finds who listens. Returns 0, or the reason to reject the request. */
 static enum ipoib_cm_reason
-check_req(struct ipoib_cm *cm, const struct ipoib_cm_msg *req, struct ipoib_cm_user **listener)
+check_req(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ipoib_cm_msg *req,
+	  struct ipoib_cm_user **listener)
 {
 	uint64_t prefix = req->service_id & ~(uint64_t)QPN_MASK;
 	struct ipoib_cm_user *user;
@@ -352,10 +328,10 @@ check_req(struct ipoib_cm *cm, const struct ipoib_cm_msg *req, struct ipoib_cm_u
 	if (req->transport != IPOIB_CM_TRANSPORT_RC)
 		return IPOIB_CM_REJ_INVALID_TRANSPORT;
 	if (memcmp(&req->remote_gid, &user->port->gid, sizeof(req->remote_gid)) != 0 ||
-	    req->local_gid.raw[0] == 0xff || req->local_gid.global.subnet_prefix == 0)
+	    req->local_gid.raw[0] == 0xff || req->local_gid.global.subnet_prefix == 0 ||
+	    (from->grh && memcmp(&req->local_gid, &from->gid, sizeof(from->gid)) != 0))
 		return IPOIB_CM_REJ_INVALID_GID;
-	if (req->local_lid == 0 ||
-	    (req->local_lid >= FIRST_MULTICAST_LID && req->local_lid != PERMISSIVE_LID))
+	if (!names_sender_lid(req, from, user->port->lmc))
 		return IPOIB_CM_REJ_INVALID_LID;
 	if (req->mtu < IBV_MTU_256 || req->mtu > user->port->mtu)
 		return IPOIB_CM_REJ_INVALID_MTU;
@@ -365,8 +341,10 @@ check_req(struct ipoib_cm *cm, const struct ipoib_cm_msg *req, struct ipoib_cm_u
 }
 
 static struct ipoib_cm_link
-link_from_req(const struct ipoib_cm_msg *req, const struct ipoib_umad_addr *from, bool grh)
+link_from_req(const struct ipoib_cm_msg *req, const struct ipoib_umad_addr *from,
+	      const struct ipoib_ib_port *port)
 {
+	bool grh = from->grh || port->grh_required;
 	/* A request that came through a router cannot name the LID on our side of it. */
 	bool routed = req->local_lid == PERMISSIVE_LID;
 	struct ipoib_path path = {
@@ -387,6 +365,8 @@ link_from_req(const struct ipoib_cm_msg *req, const struct ipoib_umad_addr *from
 		.remote_receive_size = req->receive_size,
 		.local_ud_qpn = req->service_id & QPN_MASK,
 		.send_psn = req->psn,
+		.src_path_bits =
+			routed ? from->path_bits : ipoib_ib_port_path_bits(port, req->remote_lid),
 		.ack_timeout = req->ack_timeout,
 		.retries = req->retries,
 		.rnr_retries = req->rnr_retries,
@@ -398,7 +378,7 @@ defer(struct ipoib_cm_id *id)
 {
 	ipoib_cm_id_enter(id, IPOIB_CM_DEFERRED);
 	id->tries_left = DEFER_TRIES;
-	ipoib_cm_id_set_timer(id, DEFER_MS);
+	ipoib_timer_set(&id->timer, DEFER_MS);
 }
 
 static void
@@ -410,14 +390,75 @@ offer_to_user(struct ipoib_cm_id *id)
 	if (ret == 0) {
 		start_exchange(id, IPOIB_CM_REP_SENT);
 	} else if (ret == -EAGAIN && is_new && id->cm->deferred_count < IPOIB_CM_MAX_DEFERRED) {
-		send_plain(id, UMAD_CM_ATTR_MRA);
+		send_simple(id, UMAD_CM_ATTR_MRA);
 		defer(id);
 	} else if (ret == -EAGAIN && !is_new && id->tries_left-- > 0) {
-		ipoib_cm_id_set_timer(id, DEFER_MS);
+		ipoib_timer_set(&id->timer, DEFER_MS);
 	} else {
 		send_rej(id, IPOIB_CM_ABOUT_REQ, IPOIB_CM_REJ_NO_RESOURCES);
-		retire(id);
+		enter_timewait(id);
 	}
+}
+
+static void
+on_timeout(void *arg)
+{
+	struct ipoib_cm_id *id = arg;
+
+	if (id->state == IPOIB_CM_TIMEWAIT) {
+		ipoib_cm_id_free(id);
+	} else if (id->state == IPOIB_CM_DEFERRED) {
+		offer_to_user(id);
+	} else if (id->state == IPOIB_CM_REP_SENT && id->user->ops->has_received(id->end.owner)) {
+		ipoib_cm_id_enter(id, IPOIB_CM_ESTABLISHED);
+	} else if (id->tries_left-- > 0) {
+		id->cm->stats.repeated++;
+		send_pending(id);
+	} else {
+		if (id->state != IPOIB_CM_DREQ_SENT)
+			send_rej(id, IPOIB_CM_ABOUT_OTHER, IPOIB_CM_REJ_TIMEOUT);
+		end_and_notify(id, enter_timewait, -ETIMEDOUT);
+	}
+}
+
+struct ipoib_cm_id *
+ipoib_cm_connect(struct ipoib_cm *cm, struct ipoib_cm_user *user,
+		 const struct ipoib_cm_request *request)
+{
+	struct ipoib_cm_id *id = ipoib_cm_id_new(cm, user, on_timeout);
+	struct ipoib_path path = request->path;
+
+	if (id == NULL)
+		return NULL;
+	/* Linux answers with a GRH exactly if the REQ's hop limit is not 0. */
+	if (user->port->grh_required && path.hop_limit == 0)
+		path.hop_limit = 1;
+	id->active = true;
+	id->end = request->end;
+	id->tid = ipoib_cm_random(cm);
+	id->link = (struct ipoib_cm_link){
+		.path = path,
+		.remote_gid = request->remote_gid,
+		.remote_ud_qpn = request->remote_ud_qpn,
+		.local_ud_qpn = request->local_ud_qpn,
+		.receive_psn = ipoib_cm_random(cm) & PSN_MASK,
+		.src_path_bits = ipoib_ib_port_path_bits(user->port, path.slid),
+		.ack_timeout = ACK_TIMEOUT,
+		.retries = SEND_RETRIES,
+	};
+	id->route = (struct ipoib_umad_addr){
+		.gid = request->remote_gid,
+		.flow_label = path.flow_label,
+		.traffic_class = path.traffic_class,
+		.hop_limit = path.hop_limit,
+		.grh = path.hop_limit != 0,
+		.sl = path.sl,
+		.path_bits = id->link.src_path_bits,
+		.lid = path.dlid,
+		.pkey_index = user->port->pkey_index,
+	};
+	start_exchange(id, IPOIB_CM_REQ_SENT);
+	return id;
 }
 
 static void
@@ -426,11 +467,11 @@ on_repeated_req(struct ipoib_cm_id *id, const struct ipoib_umad_addr *from,
 {
 	id->cm->stats.repeated++;
 	if (id->state == IPOIB_CM_REP_SENT)
-		send_plain(id, UMAD_CM_ATTR_REP);
+		send_simple(id, UMAD_CM_ATTR_REP);
 	else if (id->state == IPOIB_CM_DEFERRED)
-		send_plain(id, UMAD_CM_ATTR_MRA);
+		send_simple(id, UMAD_CM_ATTR_MRA);
 	else if (id->state != IPOIB_CM_ESTABLISHED)
-		answer(id->cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
+		reply_without_id(id->cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
 }
 
 static void
@@ -444,29 +485,29 @@ on_req(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ipo
 		on_repeated_req(id, from, req);
 		return;
 	}
-	reason = check_req(cm, req, &user);
+	reason = check_req(cm, from, req, &user);
 	if (reason != 0) {
-		answer(cm, from, req, UMAD_CM_ATTR_REJ, reason);
+		reply_without_id(cm, from, req, UMAD_CM_ATTR_REJ, reason);
 		return;
 	}
 	if (reject_if_stale(cm, from, req))
 		return;
-	id = ipoib_cm_id_new(cm, user);
+	id = ipoib_cm_id_new(cm, user, on_timeout);
 	if (id == NULL) {
-		answer(cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_NO_RESOURCES);
+		reply_without_id(cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_NO_RESOURCES);
 		return;
 	}
 	ipoib_cm_id_set_peer(id, req->ca_guid, req->local_id);
 	id->tid = req->tid;
 	id->route = *from;
-	id->link = link_from_req(req, from, from->grh || user->port->grh_required);
+	id->link = link_from_req(req, from, user->port);
 	id->link.receive_psn = ipoib_cm_random(cm) & PSN_MASK;
 	offer_to_user(id);
 }
 
 /* The connection that a message names. Until its REP arrives, the peer's ID can be any. */
 static struct ipoib_cm_id *
-addressee(struct ipoib_cm *cm, const struct ipoib_cm_msg *msg)
+find_connection(struct ipoib_cm *cm, const struct ipoib_cm_msg *msg)
 {
 	struct ipoib_cm_id *id = ipoib_cm_id_find(cm, msg->remote_id);
 
@@ -481,7 +522,7 @@ addressee(struct ipoib_cm *cm, const struct ipoib_cm_msg *msg)
 
 /* Linux, having rejected a REP as stale, ends its old connection and waits for another REP. */
 static void
-reply_again(struct ipoib_cm_id *id)
+retry_rep(struct ipoib_cm_id *id)
 {
 	id->stale_tries++;
 	ipoib_cm_id_rename(id);
@@ -495,9 +536,9 @@ on_rej(struct ipoib_cm_id *id, const struct ipoib_cm_msg *rej)
 
 	if (stale && id->state == IPOIB_CM_REP_SENT && id->stale_tries < STALE_TRIES &&
 	    id->cm->deferred_count < IPOIB_CM_MAX_DEFERRED)
-		end_with(id, reply_again, -ESTALE);
+		end_and_notify(id, retry_rep, -ESTALE);
 	else if (id->state != IPOIB_CM_TIMEWAIT)
-		end_with(id, retire, stale ? -ESTALE : -ECONNREFUSED);
+		end_and_notify(id, enter_timewait, stale ? -ESTALE : -ECONNREFUSED);
 }
 
 static void
@@ -510,25 +551,25 @@ on_mra(struct ipoib_cm_id *id, const struct ipoib_cm_msg *mra)
 	if (!awaited || id->extended)
 		return;
 	id->extended = true;
-	ipoib_cm_id_set_timer(id, (ms < IPOIB_CM_MAX_MRA_MS ? ms : IPOIB_CM_MAX_MRA_MS) +
-					  timeout_ms(IPOIB_CM_TIMEOUT));
+	ipoib_timer_set(&id->timer, (ms < IPOIB_CM_MAX_MRA_MS ? ms : IPOIB_CM_MAX_MRA_MS) +
+					    timeout_ms(IPOIB_CM_TIMEOUT));
 }
 
 /* Always answered: the peer cannot let go of a connection that we have forgotten otherwise. */
 static void
 on_dreq(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ipoib_cm_msg *dreq)
 {
-	struct ipoib_cm_id *id = addressee(cm, dreq);
+	struct ipoib_cm_id *id = find_connection(cm, dreq);
 
-	answer(cm, from, dreq, UMAD_CM_ATTR_DREP, 0);
+	reply_without_id(cm, from, dreq, UMAD_CM_ATTR_DREP, 0);
 	if (id != NULL && id->end.qpn == dreq->qpn && id->state != IPOIB_CM_TIMEWAIT)
-		end_with(id, retire, -ECONNRESET);
+		end_and_notify(id, enter_timewait, -ECONNRESET);
 }
 
 static void
 on_answer(struct ipoib_cm *cm, const struct ipoib_cm_msg *msg)
 {
-	struct ipoib_cm_id *id = addressee(cm, msg);
+	struct ipoib_cm_id *id = find_connection(cm, msg);
 
 	if (id == NULL)
 		cm->stats.ignored++;
@@ -539,7 +580,7 @@ on_answer(struct ipoib_cm *cm, const struct ipoib_cm_msg *msg)
 	else if (msg->type == UMAD_CM_ATTR_RTU && id->state == IPOIB_CM_REP_SENT)
 		ipoib_cm_id_enter(id, IPOIB_CM_ESTABLISHED);
 	else if (msg->type == UMAD_CM_ATTR_DREP && id->state == IPOIB_CM_DREQ_SENT)
-		retire(id);
+		enter_timewait(id);
 }
 
 void
@@ -558,34 +599,6 @@ ipoib_cm_receive(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const 
 		on_dreq(cm, from, &msg);
 	else
 		on_answer(cm, &msg);
-}
-
-static void
-on_timeout(struct ipoib_cm_id *id)
-{
-	if (id->state == IPOIB_CM_TIMEWAIT) {
-		ipoib_cm_id_free(id);
-	} else if (id->state == IPOIB_CM_DEFERRED) {
-		offer_to_user(id);
-	} else if (id->state == IPOIB_CM_REP_SENT && id->user->ops->has_received(id->end.owner)) {
-		ipoib_cm_id_enter(id, IPOIB_CM_ESTABLISHED);
-	} else if (id->tries_left-- > 0) {
-		id->cm->stats.repeated++;
-		send_pending(id);
-	} else {
-		if (id->state != IPOIB_CM_DREQ_SENT)
-			send_rej(id, IPOIB_CM_ABOUT_OTHER, IPOIB_CM_REJ_TIMEOUT);
-		end_with(id, retire, -ETIMEDOUT);
-	}
-}
-
-void
-ipoib_cm_expire(struct ipoib_cm *cm)
-{
-	struct ipoib_cm_id *id;
-
-	while ((id = ipoib_cm_id_expired(cm)) != NULL)
-		on_timeout(id);
 }
 
 void

@@ -3,8 +3,8 @@
  */
 
 /*
- * The CM protocol of one physical port, active and passive. It knows no device, QP or clock:
- * messages and time come through struct ipoib_cm_env, and QPs belong to its users. Control plane.
+ * The CM protocol of one physical port, active and passive. It knows no device or QP: messages
+ * leave through struct ipoib_cm_env, and QPs belong to its users. Control plane.
  *
  * A connection carries data one way, from the side that asked for it, as with Linux. Requests
  * that cross therefore make two connections.
@@ -17,7 +17,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-#include "mad/sa.h"
+#include "mad/ib_port.h"
 #include "mad/umad.h"
 #include "wire/cm_msg.h"
 #include "wire/path_record.h"
@@ -38,15 +38,11 @@ struct ipoib_cm_id;
 struct ipoib_cm_env {
 	/* A failure to send is a loss like any other. */
 	void (*send)(void *arg, const struct ipoib_umad_addr *to, const struct umad_packet *mad);
-	/* In milliseconds. */
-	uint64_t (*now)(void *arg);
-	/* Asks for a call of ipoib_cm_expire() within ms. */
-	void (*wake)(void *arg, unsigned int ms);
 	void *arg;
 	uint64_t seed; /* Must differ from run to run, or a peer takes new requests for old ones. */
 };
 
-/* What a QP needs to get ready. */
+/* What an RC QP needs for its transitions to RTR and RTS. */
 struct ipoib_cm_link {
 	struct ipoib_path path; /* Its hop limit is 0 exactly if there is no GRH. */
 	union ibv_gid remote_gid;
@@ -56,12 +52,13 @@ struct ipoib_cm_link {
 	uint32_t local_ud_qpn;
 	uint32_t send_psn;
 	uint32_t receive_psn;
+	uint8_t src_path_bits; /* Choose the LID that the peer expects our packets from. */
 	uint8_t ack_timeout;
 	uint8_t retries;
 	uint8_t rnr_retries;
 };
 
-/* The user's side of a connection. */
+/* The user's record of a connection, and its RC QP. */
 struct ipoib_cm_end {
 	void *owner;
 	uint32_t qpn;
@@ -140,6 +137,5 @@ void ipoib_cm_close(struct ipoib_cm_id *id);
 
 void ipoib_cm_receive(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const void *mad,
 		      size_t length);
-void ipoib_cm_expire(struct ipoib_cm *cm);
 
 #endif /* IPOIB_MAD_CM_H */

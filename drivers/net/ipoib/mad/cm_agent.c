@@ -10,11 +10,10 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include <rte_common.h>
 #include <rte_string_fns.h>
 
 #include "mad/cm_agent.h"
-#include "util/evloop.h"
+#include "util/clock.h"
 #include "util/log.h"
 
 struct ipoib_cm_agent {
@@ -23,7 +22,6 @@ struct ipoib_cm_agent {
 	uint8_t port;
 	unsigned int users;
 	struct ipoib_umad *umad;
-	struct ipoib_timer timer;
 	struct ipoib_cm *cm;
 };
 
@@ -33,7 +31,7 @@ static void
 send_mad(void *arg, const struct ipoib_umad_addr *to, const struct umad_packet *mad)
 {
 	struct ipoib_cm_agent *agent = arg;
-	int ret = ipoib_umad_send(agent->umad, to, mad, 0, 0);
+	int ret = ipoib_umad_send(agent->umad, to, mad, 0);
 
 	if (ret != 0)
 		IPOIB_LOG(DEBUG, "%s port %u: cannot send a CM message to LID %u: %s", agent->ibdev,
@@ -46,28 +44,6 @@ receive_mad(void *arg, const struct ipoib_umad_addr *from, const void *mad, size
 	struct ipoib_cm_agent *agent = arg;
 
 	ipoib_cm_receive(agent->cm, from, mad, len);
-}
-
-static uint64_t
-now(void *arg __rte_unused)
-{
-	return ipoib_now();
-}
-
-static void
-wake(void *arg, unsigned int ms)
-{
-	struct ipoib_cm_agent *agent = arg;
-
-	ipoib_timer_within(&agent->timer, ms);
-}
-
-static void
-expire(void *arg)
-{
-	struct ipoib_cm_agent *agent = arg;
-
-	ipoib_cm_expire(agent->cm);
 }
 
 /* ib_cm has counters under each port that it serves; older kernels keep them elsewhere. */
@@ -106,13 +82,12 @@ agent_open(struct ipoib_cm_agent *agent)
 		.version = IPOIB_CM_CLASS_VERSION,
 		.methods = 1u << UMAD_METHOD_SEND,
 	};
-	struct ipoib_cm_env env = {.send = send_mad, .now = now, .wake = wake, .arg = agent};
+	struct ipoib_cm_env env = {.send = send_mad, .arg = agent};
 	int ret;
 
 	/* rte_rand() repeats itself in an application that seeds it. */
 	if (getrandom(&env.seed, sizeof(env.seed), GRND_NONBLOCK) < 0)
 		env.seed = ipoib_now() << 22 ^ getpid();
-	agent->timer = (struct ipoib_timer){.fn = expire, .arg = agent};
 	agent->cm = ipoib_cm_create(&env);
 	if (agent->cm == NULL)
 		return -ENOMEM;
@@ -164,7 +139,6 @@ ipoib_cm_agent_put(struct ipoib_cm_agent *agent)
 	if (--agent->users > 0)
 		return;
 	LIST_REMOVE(agent, link);
-	ipoib_timer_stop(&agent->timer);
 	ipoib_umad_close(agent->umad);
 	ipoib_cm_destroy(agent->cm);
 	free(agent);

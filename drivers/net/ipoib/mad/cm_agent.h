@@ -3,8 +3,8 @@
  */
 
 /*
- * The CM of a physical port, on umad and the control thread's clock. The kernel gives the CM class
- * to one agent, so the ports of a process share it. Control plane.
+ * The CM of a physical port, on umad. The kernel gives the CM class to one agent,
+ * so the ports of a process share it. Control plane.
  */
 
 #ifndef IPOIB_MAD_CM_AGENT_H

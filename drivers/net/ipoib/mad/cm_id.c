@@ -18,7 +18,6 @@ ipoib_cm_create(const struct ipoib_cm_env *env)
 	if (cm == NULL)
 		return NULL;
 	cm->env = *env;
-	TAILQ_INIT(&cm->timers);
 	TAILQ_INIT(&cm->deferred);
 	TAILQ_INIT(&cm->lingering);
 	return cm;
@@ -31,6 +30,7 @@ ipoib_cm_destroy(struct ipoib_cm *cm)
 
 	for (struct ipoib_cm_id *id = TAILQ_FIRST(&cm->lingering); id != NULL; id = next) {
 		next = TAILQ_NEXT(id, by_age);
+		ipoib_timer_stop(&id->timer);
 		free(id);
 	}
 	free(cm);
@@ -111,7 +111,7 @@ ipoib_cm_id_rename(struct ipoib_cm_id *id)
 }
 
 struct ipoib_cm_id *
-ipoib_cm_id_new(struct ipoib_cm *cm, struct ipoib_cm_user *user)
+ipoib_cm_id_new(struct ipoib_cm *cm, struct ipoib_cm_user *user, void (*timeout)(void *id))
 {
 	struct ipoib_cm_id *id = calloc(1, sizeof(*id));
 
@@ -119,6 +119,7 @@ ipoib_cm_id_new(struct ipoib_cm *cm, struct ipoib_cm_user *user)
 		return NULL;
 	id->cm = cm;
 	id->user = user;
+	id->timer = (struct ipoib_timer){.fn = timeout, .arg = id};
 	ipoib_cm_id_rename(id);
 	cm->stats.ids++;
 	return id;
@@ -134,54 +135,11 @@ ipoib_cm_id_set_peer(struct ipoib_cm_id *id, uint64_t guid, uint32_t remote_id)
 }
 
 static void
-stop_timer(struct ipoib_cm_id *id)
-{
-	if (id->due != 0)
-		TAILQ_REMOVE(&id->cm->timers, id, by_due);
-	id->due = 0;
-}
-
-void
-ipoib_cm_id_set_timer(struct ipoib_cm_id *id, unsigned int ms)
-{
-	struct ipoib_cm *cm = id->cm;
-	struct ipoib_cm_id *before;
-
-	stop_timer(id);
-	id->due = cm->env.now(cm->env.arg) + ms;
-	before = TAILQ_LAST(&cm->timers, ipoib_cm_queue);
-	while (before != NULL && before->due > id->due)
-		before = TAILQ_PREV(before, ipoib_cm_queue, by_due);
-	if (before != NULL) {
-		TAILQ_INSERT_AFTER(&cm->timers, before, id, by_due);
-	} else {
-		TAILQ_INSERT_HEAD(&cm->timers, id, by_due);
-		cm->env.wake(cm->env.arg, ms);
-	}
-}
-
-struct ipoib_cm_id *
-ipoib_cm_id_expired(struct ipoib_cm *cm)
-{
-	struct ipoib_cm_id *id = TAILQ_FIRST(&cm->timers);
-	uint64_t now = cm->env.now(cm->env.arg);
-
-	if (id == NULL)
-		return NULL;
-	if (id->due > now) {
-		cm->env.wake(cm->env.arg, id->due - now);
-		return NULL;
-	}
-	stop_timer(id);
-	return id;
-}
-
-static void
 leave_state(struct ipoib_cm_id *id)
 {
 	struct ipoib_cm *cm = id->cm;
 
-	stop_timer(id);
+	ipoib_timer_stop(&id->timer);
 	if (id->state == IPOIB_CM_DEFERRED) {
 		TAILQ_REMOVE(&cm->deferred, id, by_age);
 		cm->deferred_count--;

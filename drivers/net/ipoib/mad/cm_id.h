@@ -2,12 +2,13 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* The CM's table of connections, with their timers. For mad/cm.c alone. Control plane. */
+/* The CM's table of connections. For mad/cm.c alone. Control plane. */
 
 #ifndef IPOIB_MAD_CM_ID_H
 #define IPOIB_MAD_CM_ID_H
 
 #include "mad/cm.h"
+#include "util/timer.h"
 
 #define IPOIB_CM_BUCKETS 1024
 
@@ -26,7 +27,6 @@ enum ipoib_cm_state {
 struct ipoib_cm_id {
 	LIST_ENTRY(ipoib_cm_id) by_id;
 	LIST_ENTRY(ipoib_cm_id) by_peer; /* Once has_peer. */
-	TAILQ_ENTRY(ipoib_cm_id) by_due; /* While due is not 0. */
 	TAILQ_ENTRY(ipoib_cm_id) by_age; /* While deferred or lingering. */
 	struct ipoib_cm *cm;
 	struct ipoib_cm_user *user;
@@ -37,7 +37,7 @@ struct ipoib_cm_id {
 	bool extended;	     /* By an MRA. */
 	uint8_t stale_tries; /* REPs that the peer found stale. */
 	unsigned int tries_left;
-	uint64_t due;
+	struct ipoib_timer timer;
 	uint64_t tid;
 	uint64_t remote_guid;
 	uint32_t local_id;
@@ -53,7 +53,6 @@ struct ipoib_cm {
 	struct ipoib_cm_env env;
 	struct ipoib_cm_stats stats;
 	LIST_HEAD(, ipoib_cm_user) users;
-	struct ipoib_cm_queue timers; /* Soonest first. */
 	struct ipoib_cm_queue deferred;
 	struct ipoib_cm_queue lingering; /* Oldest first. */
 	unsigned int deferred_count;
@@ -71,14 +70,14 @@ ipoib_cm_id_owned(const struct ipoib_cm_id *id)
 uint32_t ipoib_cm_random(struct ipoib_cm *cm);
 
 /* Returns NULL without memory. */
-struct ipoib_cm_id *ipoib_cm_id_new(struct ipoib_cm *cm, struct ipoib_cm_user *user);
+struct ipoib_cm_id *ipoib_cm_id_new(struct ipoib_cm *cm, struct ipoib_cm_user *user,
+				    void (*timeout)(void *id));
 void ipoib_cm_id_free(struct ipoib_cm_id *id);
 /* Gives it a local ID that no other has. */
 void ipoib_cm_id_rename(struct ipoib_cm_id *id);
 void ipoib_cm_id_set_peer(struct ipoib_cm_id *id, uint64_t guid, uint32_t remote_id);
 /* Stops the timer. Entering a lingering state may free another lingering connection. */
 void ipoib_cm_id_enter(struct ipoib_cm_id *id, enum ipoib_cm_state state);
-void ipoib_cm_id_set_timer(struct ipoib_cm_id *id, unsigned int ms);
 
 struct ipoib_cm_id *ipoib_cm_id_find(struct ipoib_cm *cm, uint32_t local_id);
 /* The passive connection that a peer's REQ made. */
@@ -86,7 +85,5 @@ struct ipoib_cm_id *ipoib_cm_id_find_request(struct ipoib_cm *cm, uint64_t guid,
 					     uint32_t remote_id);
 /* The connection, not yet closed, with a peer's QP. */
 struct ipoib_cm_id *ipoib_cm_id_find_qp(struct ipoib_cm *cm, uint64_t guid, uint32_t qpn);
-/* Returns one whose timer has run out, and stops that; or NULL, having asked to be woken. */
-struct ipoib_cm_id *ipoib_cm_id_expired(struct ipoib_cm *cm);
 
 #endif /* IPOIB_MAD_CM_ID_H */

@@ -2,99 +2,196 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Chooses a back end, and owns the window of open requests and their deadlines. Control plane. */
+/* Owns the client's window of requests, and puts the parts of the SA client together. Control
+ * plane. */
 
 #include "mad/sa.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "mad/sa_backend.h"
-#include "mad/sa_netif.h"
+#include "mad/sa_cleanup.h"
+#include "mad/sa_quota.h"
+#include "mad/sa_refresh.h"
+#include "mad/sa_transport.h"
 #include "util/log.h"
 
+/* After so long without an answer the user is told, though the requests go on. */
+#define SILENCE_MS 1000
+/*
+ * With so many groups abandoned, sending to yet another one is refused. The lower number holds
+ * until the SA has answered a table query, which one with a quota of 128 groups does not.
+ */
+#define MAX_ABANDONED 256
+#define MAX_ABANDONED_HARDENED 32
+
+enum slot_state {
+	SLOT_FREE,
+	SLOT_OPEN,
+	SLOT_WAITING, /* A join, for the quota to be measured. */
+	SLOT_REFUSED, /* A join that is not sent. */
+};
+
+struct slot {
+	struct ipoib_sa *sa;
+	enum slot_state state;
+	int refusal;
+	struct ipoib_sa_request request;
+};
+
+struct ipoib_sa {
+	const struct ipoib_sa_client *client;
+	void *arg;
+	struct ipoib_sa_transport transport;
+	struct ipoib_sa_cleanup cleanup;
+	struct ipoib_sa_refresh refresh;
+	struct ipoib_sa_quota quota;
+	struct ipoib_timer refusals;
+	struct ipoib_timer silence;
+	bool silence_logged;
+	struct slot slots[IPOIB_SA_WINDOW];
+};
+
 static void
-tell_client(const struct ipoib_sa *sa, const struct ipoib_sa_question *question,
+tell_client(struct slot *slot, const struct ipoib_sa_query *query,
 	    const struct ipoib_sa_answer *answer)
 {
-	const struct ipoib_sa_client *client = sa->client;
+	const struct ipoib_sa_client *client = slot->sa->client;
+	void *arg = slot->sa->arg;
 
-	switch (question->kind) {
-	case IPOIB_SA_PATH:
-		client->path_done(sa->arg, &question->gid, answer->status, &answer->path);
-		break;
-	case IPOIB_SA_JOIN:
-		client->join_done(sa->arg, &question->gid, question->states, answer->status,
-				  &answer->path);
-		break;
-	case IPOIB_SA_LEAVE:
-		client->leave_done(sa->arg, &question->gid);
-		break;
-	case IPOIB_SA_LIST:
-		client->list_done(sa->arg, answer->status, answer->mgids, answer->count);
-		break;
-	case IPOIB_SA_FREE:
-		break;
+	slot->state = SLOT_FREE;
+	if (query->kind == IPOIB_SA_PATH)
+		client->path_done(arg, &query->gid, answer->status, &answer->path);
+	else if (query->kind == IPOIB_SA_JOIN)
+		client->join_done(arg, &query->gid, query->states, answer->status, &answer->path);
+	else if (query->kind == IPOIB_SA_LEAVE)
+		client->leave_done(arg, &query->gid);
+	else
+		client->list_done(arg, answer->status, answer->mgids, answer->count);
+}
+
+static void
+log_silence(void *arg)
+{
+	struct ipoib_sa *sa = arg;
+	const struct ipoib_ib_port *port = sa->transport.session.port;
+
+	if (port->active && !sa->silence_logged)
+		IPOIB_IB_LOG_LIMITED(
+			port, WARNING,
+			"the subnet manager at LID %u does not answer, or is slow or busy: start OpenSM or the switch's manager if none runs; requests are repeated",
+			port->sm_lid);
+	sa->silence_logged = true;
+}
+
+static void
+join_answered(struct ipoib_sa *sa, int status)
+{
+	const struct ipoib_sa_session *session = &sa->transport.session;
+
+	if (status == 0) {
+		ipoib_sa_refresh_schedule(&sa->refresh);
+		ipoib_sa_cleanup_run(&sa->cleanup);
+	} else if (status != -ETIMEDOUT && session->groups.count > IPOIB_SA_USUAL_QUOTA / 2) {
+		IPOIB_IB_LOG_LIMITED(
+			session->port, WARNING,
+			"the SA refuses a join with %u groups joined: if it limits the groups of a port, raise that limit (sa_etm_max_num_mcgs, %u by default)",
+			session->groups.count, IPOIB_SA_USUAL_QUOTA);
 	}
 }
 
-void
-ipoib_sa_finish(struct ipoib_sa_request *request, const struct ipoib_sa_answer *answer)
+static void
+answered(void *arg, const struct ipoib_sa_query *query, struct ipoib_sa_answer *answer)
 {
-	/* The callback may take the slot again. */
-	const struct ipoib_sa_question question = request->question;
-	const struct ipoib_sa_answer copy = *answer;
-	struct ipoib_sa *sa = request->sa;
+	struct slot *slot = arg;
+	struct ipoib_sa *sa = slot->sa;
 
-	ipoib_timer_stop(&request->timer);
-	sa->ops->end(request, copy.status);
-	request->question.kind = IPOIB_SA_FREE;
-	if (ipoib_sa_is_own(request))
-		sa->ops->own_done(sa, &question, &copy);
-	else
-		tell_client(sa, &question, &copy);
-}
-
-void
-ipoib_sa_finish_soon(struct ipoib_sa_request *request, int status, const struct ipoib_path *path)
-{
-	request->answer.status = status;
-	if (path != NULL)
-		request->answer.path = *path;
-	ipoib_timer_set(&request->timer, 0);
+	if (answer->status != -ETIMEDOUT && query->kind != IPOIB_SA_LEAVE) {
+		ipoib_timer_stop(&sa->silence);
+		sa->silence_logged = false;
+	}
+	/* A join whose answer was lost has made a member, and a lost leave has left one. */
+	if (answer->status == -ETIMEDOUT &&
+	    (slot->request.first_join || query->kind == IPOIB_SA_LEAVE))
+		ipoib_sa_cleanup_want_list(&sa->cleanup);
+	if (query->kind == IPOIB_SA_JOIN)
+		join_answered(sa, answer->status);
+	tell_client(slot, query, answer);
 }
 
 static void
-request_due(void *arg)
+deliver_refusals(void *arg)
 {
-	struct ipoib_sa_request *request = arg;
+	struct ipoib_sa *sa = arg;
 
-	ipoib_sa_finish(request, &request->answer);
-}
+	for (struct slot *slot = sa->slots; slot < &sa->slots[IPOIB_SA_WINDOW]; slot++) {
+		const struct ipoib_sa_query query = slot->request.query;
 
-static void
-start(struct ipoib_sa_request *request, const struct ipoib_sa_question *question)
-{
-	request->question = *question;
-	request->answer = (struct ipoib_sa_answer){.status = -ETIMEDOUT};
-	ipoib_timer_set(&request->timer, IPOIB_SA_TIMEOUT_MS);
-	request->sa->ops->start(request);
-}
-
-void
-ipoib_sa_ask_own(struct ipoib_sa *sa, const struct ipoib_sa_question *question)
-{
-	start(&sa->requests[IPOIB_SA_WINDOW], question);
+		if (slot->state == SLOT_REFUSED)
+			tell_client(slot, &query,
+				    &(struct ipoib_sa_answer){.status = slot->refusal});
+	}
 }
 
 static int
-ask(struct ipoib_sa *sa, const struct ipoib_sa_question *question)
+admit_join(struct ipoib_sa *sa, const struct ipoib_sa_query *join)
 {
-	for (unsigned int slot = 0; slot < IPOIB_SA_WINDOW; slot++) {
-		if (sa->requests[slot].question.kind == IPOIB_SA_FREE) {
-			start(&sa->requests[slot], question);
+	const struct ipoib_sa_session *session = &sa->transport.session;
+	unsigned int max = sa->cleanup.list_answered ? MAX_ABANDONED : MAX_ABANDONED_HARDENED;
+
+	/* Once the kernel joins for us, no further group is abandoned. */
+	if (join->states == IPOIB_JOIN_SEND_ONLY && session->groups.nb_abandoned >= max &&
+	    session->groups.nb_by_umad > 0 &&
+	    ipoib_sa_group_find(&session->groups, &join->gid) == NULL) {
+		ipoib_sa_cleanup_run(&sa->cleanup);
+		IPOIB_IB_LOG_LIMITED(
+			session->port, WARNING,
+			"%u unused groups cannot be left beside the kernel's interface, so no more are joined for sending: use control=rdmacm",
+			session->groups.nb_abandoned);
+		return -EDQUOT;
+	}
+	return ipoib_sa_quota_admit(&sa->quota, join);
+}
+
+/* verdict is 0 to send the request, -EAGAIN to keep it waiting, or its answer. */
+static void
+dispose(struct slot *slot, int verdict)
+{
+	const struct ipoib_sa_query query = slot->request.query;
+	struct ipoib_sa *sa = slot->sa;
+
+	if (verdict == -EAGAIN) {
+		slot->state = SLOT_WAITING;
+	} else if (verdict != 0) {
+		slot->state = SLOT_REFUSED;
+		slot->refusal = verdict;
+		ipoib_timer_within(&sa->refusals, 0);
+	} else {
+		slot->state = SLOT_OPEN;
+		if (query.kind == IPOIB_SA_PATH || query.kind == IPOIB_SA_JOIN)
+			ipoib_timer_within(&sa->silence, SILENCE_MS);
+		ipoib_sa_request_start(&slot->request, &sa->transport.session, &query);
+	}
+}
+
+static void
+quota_measured(void *arg, int status)
+{
+	struct ipoib_sa *sa = arg;
+
+	for (struct slot *slot = sa->slots; slot < &sa->slots[IPOIB_SA_WINDOW]; slot++) {
+		if (slot->state == SLOT_WAITING)
+			dispose(slot, status != 0 ? status : admit_join(sa, &slot->request.query));
+	}
+}
+
+static int
+submit(struct ipoib_sa *sa, const struct ipoib_sa_query *query)
+{
+	for (struct slot *slot = sa->slots; slot < &sa->slots[IPOIB_SA_WINDOW]; slot++) {
+		if (slot->state == SLOT_FREE) {
+			slot->request.query = *query;
+			dispose(slot, query->kind == IPOIB_SA_JOIN ? admit_join(sa, query) : 0);
 			return 0;
 		}
 	}
@@ -104,144 +201,68 @@ ask(struct ipoib_sa *sa, const struct ipoib_sa_question *question)
 int
 ipoib_sa_path(struct ipoib_sa *sa, const union ibv_gid *dgid, uint8_t traffic_class)
 {
-	const struct ipoib_sa_question question = {
+	const struct ipoib_sa_query query = {
 		.kind = IPOIB_SA_PATH,
 		.gid = *dgid,
 		.traffic_class = traffic_class,
 	};
 
-	return ask(sa, &question);
+	return submit(sa, &query);
 }
 
 int
 ipoib_sa_join(struct ipoib_sa *sa, const union ibv_gid *mgid, enum ipoib_join state,
 	      const struct ipoib_path *like)
 {
-	struct ipoib_sa_question question = {.kind = IPOIB_SA_JOIN, .gid = *mgid, .states = state};
+	struct ipoib_sa_query query = {.kind = IPOIB_SA_JOIN, .gid = *mgid, .states = state};
 
 	if (like != NULL) {
-		question.create = true;
-		question.like = *like;
+		query.create = true;
+		query.like = *like;
 	}
-	return ask(sa, &question);
+	return submit(sa, &query);
 }
 
 int
 ipoib_sa_leave(struct ipoib_sa *sa, const union ibv_gid *mgid, unsigned int states)
 {
-	const struct ipoib_sa_question question = {
+	const struct ipoib_sa_query query = {
 		.kind = IPOIB_SA_LEAVE,
 		.gid = *mgid,
-		.states = states & (IPOIB_JOIN_FULL | IPOIB_JOIN_SEND_ONLY),
+		.states = states & IPOIB_JOIN_ALL,
 	};
 
-	return ask(sa, &question);
+	return submit(sa, &query);
 }
 
 bool
 ipoib_sa_can_list(const struct ipoib_sa *sa)
 {
-	return sa->ops->lists;
+	return sa->transport.first == IPOIB_CONTROL_UMAD;
 }
 
 int
 ipoib_sa_list(struct ipoib_sa *sa)
 {
-	const struct ipoib_sa_question question = {.kind = IPOIB_SA_LIST};
-
-	return ask(sa, &question);
+	return submit(sa, &(struct ipoib_sa_query){.kind = IPOIB_SA_LIST});
 }
 
-static void
-describe_netif(const struct ipoib_netif *netif, char *text, size_t size)
+void
+ipoib_sa_restart(struct ipoib_sa *sa)
 {
-	static const char *const states[] = {
-		[IPOIB_NETIF_DOWN] = "is down",
-		[IPOIB_NETIF_UP] = "has no IP address",
-		[IPOIB_NETIF_ADDRESSED] = "is up",
-	};
-
-	if (netif->state >= IPOIB_NETIF_DOWN)
-		snprintf(text, size, "the kernel's %s %s", netif->name, states[netif->state]);
-	else if (netif->state == IPOIB_NETIF_HIDDEN)
-		snprintf(text, size, "the kernel's interface is in another network namespace");
-	else
-		snprintf(text, size, "the kernel has no interface on the partition");
+	ipoib_sa_transport_restart(&sa->transport);
 }
 
-static int
-try_backend(struct ipoib_sa *sa, const struct ipoib_sa_ops *ops, const char *reason,
-	    const char **cause)
+const char *
+ipoib_sa_name(const struct ipoib_sa *sa)
 {
-	int ret;
-
-	*cause = NULL;
-	sa->ops = ops;
-	sa->backend = calloc(1, ops->size);
-	ret = sa->backend != NULL ? ops->open(sa, cause) : -ENOMEM;
-	if (ret == 0) {
-		IPOIB_LOG(NOTICE, "%s port %u: control=%s, as %s", sa->port->ibdev, sa->port->num,
-			  ops->name, reason);
-		return 0;
-	}
-	free(sa->backend);
-	if (*cause == NULL)
-		*cause = strerror(-ret);
-	return ret;
+	return sa->transport.first == IPOIB_CONTROL_UMAD ? "umad" : "rdmacm";
 }
 
-static int
-open_rdmacm(struct ipoib_sa *sa, const char *reason, bool optional)
+unsigned int
+ipoib_sa_abandoned(const struct ipoib_sa *sa)
 {
-	const struct ipoib_ib_port *port = sa->port;
-	const char *cause;
-	int ret = try_backend(sa, &ipoib_sa_rdmacm_ops, reason, &cause);
-
-	if (ret != 0 && optional)
-		IPOIB_LOG(WARNING, "%s port %u: control=rdmacm: %s", port->ibdev, port->num, cause);
-	else if (ret != 0)
-		IPOIB_LOG(ERR, "%s port %u: control=rdmacm: %s", port->ibdev, port->num, cause);
-	return ret;
-}
-
-static int
-open_umad(struct ipoib_sa *sa, const char *reason)
-{
-	const char *cause;
-	int ret = try_backend(sa, &ipoib_sa_umad_ops, reason, &cause);
-
-	if (ret != 0)
-		IPOIB_LOG(ERR, "%s port %u: control=umad: %s", sa->port->ibdev, sa->port->num,
-			  cause);
-	return ret;
-}
-
-/* The kernel joins on our behalf only by way of its own interface. */
-static int
-open_backend(struct ipoib_sa *sa, enum ipoib_control control, bool connected)
-{
-	const struct ipoib_netif netif = ipoib_netif_find(&sa->port->gid, ipoib_sa_pkey(sa));
-	bool automatic = control == IPOIB_CONTROL_AUTO;
-	int ret = -EADDRNOTAVAIL;
-	char found[80];
-
-	if (control == IPOIB_CONTROL_UMAD)
-		return open_umad(sa, "asked");
-	if (automatic && connected)
-		return open_umad(sa, "connected mode needs it");
-	describe_netif(&netif, found, sizeof(found));
-	if (netif.state == IPOIB_NETIF_ADDRESSED) {
-		ret = open_rdmacm(sa, automatic ? found : "asked", automatic);
-		return ret != 0 && automatic ? open_umad(sa, "rdma_cm cannot be used") : ret;
-	}
-	if (automatic)
-		ret = open_umad(sa, found);
-	if (ret != 0)
-		IPOIB_LOG(ERR,
-			  "%s port %u: control=rdmacm: %s: bring up an IPoIB interface with an IP "
-			  "address on the partition",
-			  sa->port->ibdev, sa->port->num, found);
-	return ret;
+	return sa->transport.session.groups.nb_abandoned;
 }
 
 int
@@ -250,32 +271,36 @@ ipoib_sa_open(const struct ipoib_ib_port *port, uint16_t pkey, enum ipoib_contro
 	      struct ipoib_sa **result)
 {
 	struct ipoib_sa *sa = calloc(1, sizeof(*sa));
+	struct ipoib_sa_session *session;
 	int ret;
 
 	if (sa == NULL) {
-		IPOIB_LOG(ERR, "%s port %u: no memory for the SA client", port->ibdev, port->num);
+		IPOIB_IB_LOG(port, ERR, "no memory for the SA client");
 		return -ENOMEM;
 	}
-	*sa = (struct ipoib_sa){.port = port, .pkey = pkey, .client = client, .arg = arg};
-	for (unsigned int slot = 0; slot < IPOIB_SA_SLOTS; slot++) {
-		sa->requests[slot] = (struct ipoib_sa_request){
-			.sa = sa,
-			.slot = slot,
-			.timer = {.fn = request_due, .arg = &sa->requests[slot]},
-		};
-	}
-	ret = ipoib_shares_open(&sa->shares, port->ibdev, port->num);
-	if (ret != 0) {
-		IPOIB_LOG(ERR, "cannot open /sys/class/infiniband/%s/ports/%u: %s; mount sysfs",
-			  port->ibdev, port->num, strerror(-ret));
+	sa->client = client;
+	sa->arg = arg;
+	sa->refusals = (struct ipoib_timer){.fn = deliver_refusals, .arg = sa};
+	sa->silence = (struct ipoib_timer){.fn = log_silence, .arg = sa};
+	for (struct slot *slot = sa->slots; slot < &sa->slots[IPOIB_SA_WINDOW]; slot++)
+		*slot = (struct slot){.sa = sa, .request = {.done = answered, .arg = slot}};
+	session = &sa->transport.session;
+	session->port = port;
+	session->pkey = pkey;
+	session->reset = (struct ipoib_timer){.fn = client->reset, .arg = arg};
+	ret = ipoib_sa_transport_open(&sa->transport, control, connected);
+	if (ret != 0)
 		goto free_sa;
-	}
-	ret = open_backend(sa, control, connected);
-	if (ret == 0) {
-		*result = sa;
-		return 0;
-	}
-	ipoib_shares_close(&sa->shares);
+	ret = ipoib_sa_refresh_open(&sa->refresh, session, client->refresh, arg);
+	if (ret != 0)
+		goto close_transport;
+	ipoib_sa_cleanup_open(&sa->cleanup, session, ipoib_sa_can_list(sa));
+	ipoib_sa_quota_open(&sa->quota, session, quota_measured, sa);
+	*result = sa;
+	return 0;
+
+close_transport:
+	ipoib_sa_transport_close(&sa->transport);
 free_sa:
 	free(sa);
 	return ret;
@@ -286,28 +311,13 @@ ipoib_sa_close(struct ipoib_sa *sa)
 {
 	if (sa == NULL)
 		return;
-	for (unsigned int slot = 0; slot < IPOIB_SA_SLOTS; slot++)
-		ipoib_timer_stop(&sa->requests[slot].timer);
-	sa->ops->close(sa);
-	ipoib_shares_close(&sa->shares);
-	free(sa->backend);
+	for (struct slot *slot = sa->slots; slot < &sa->slots[IPOIB_SA_WINDOW]; slot++)
+		ipoib_sa_request_cancel(&slot->request);
+	ipoib_timer_stop(&sa->refusals);
+	ipoib_timer_stop(&sa->silence);
+	ipoib_sa_quota_close(&sa->quota);
+	ipoib_sa_cleanup_close(&sa->cleanup);
+	ipoib_sa_refresh_close(&sa->refresh);
+	ipoib_sa_transport_close(&sa->transport);
 	free(sa);
-}
-
-const char *
-ipoib_sa_name(const struct ipoib_sa *sa)
-{
-	return sa->ops->name;
-}
-
-bool
-ipoib_sa_needs_refresh(struct ipoib_sa *sa)
-{
-	return sa->ops->needs_refresh(sa);
-}
-
-unsigned int
-ipoib_sa_abandoned(const struct ipoib_sa *sa)
-{
-	return sa->abandoned;
 }

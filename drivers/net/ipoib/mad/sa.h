@@ -3,17 +3,20 @@
  */
 
 /*
- * Joins and path lookups, over umad or librdmacm. Control plane.
+ * The client of the subnet administrator (SA): paths and multicast memberships, over umad or
+ * rdma_cm. Control plane.
  *
  * A request returns 0 and is then answered exactly once through the client's callbacks, never
  * from within the call. -EBUSY means that IPOIB_SA_WINDOW requests are open: ask again after the
- * next answer. Repeating a failed request, with back-off, is up to the client.
+ * next answer. A request is repeated while the SA is silent or busy. Asking again after a failure,
+ * with back-off, is up to the client.
  *
  * The status of an answer is 0, or:
- *   -ETIMEDOUT  no SA answered, or it was busy, for IPOIB_SA_TIMEOUT_MS at the most
+ *   -ETIMEDOUT  the SA was silent or busy for IPOIB_SA_TIMEOUT_MS, or the port is down
  *   -ENOENT     no such path, or no such group and no parameters to create it with
  *   -EACCES     refused: the port is not in the partition, or its MTU or rate is too low
  *   -ENOSPC     the SA is out of resources
+ *   -EDQUOT     the groups that the SA still allows the port are kept for the kernel
  */
 
 #ifndef IPOIB_MAD_SA_H
@@ -24,10 +27,12 @@
 
 #include <infiniband/verbs.h>
 
+#include "mad/ib_port.h"
 #include "wire/path_record.h"
 
 #define IPOIB_SA_WINDOW 16
-#define IPOIB_SA_TIMEOUT_MS 1000
+/* A busy OpenSM queues a request for up to 10 s (max_msg_fifo_timeout). */
+#define IPOIB_SA_TIMEOUT_MS 12000
 
 enum ipoib_control {
 	IPOIB_CONTROL_AUTO,
@@ -41,23 +46,6 @@ enum ipoib_join {
 	IPOIB_JOIN_SEND_ONLY = 8,
 };
 
-/* The local port, as of its last event. */
-struct ipoib_ib_port {
-	char ibdev[IBV_SYSFS_NAME_MAX];
-	uint8_t num;
-	bool active;
-	bool grh_required;
-	uint8_t sm_sl;
-	uint16_t sm_lid;
-	uint16_t lid;
-	uint8_t mtu;	     /* enum ibv_mtu */
-	uint16_t pkey;	     /* As in the table; 0 while the table lacks the partition. */
-	uint16_t pkey_index; /* Of that entry. */
-	/* Of the default partition, which SA requests use; pkey_index if the table lacks it. */
-	uint16_t sa_pkey_index;
-	union ibv_gid gid;
-};
-
 /* Callbacks may make new requests. */
 struct ipoib_sa_client {
 	void (*path_done)(void *arg, const union ibv_gid *dgid, int status,
@@ -69,6 +57,8 @@ struct ipoib_sa_client {
 	void (*list_done)(void *arg, int status, const union ibv_gid *mgids, unsigned int count);
 	/* Memberships may be gone: join everything again. */
 	void (*reset)(void *arg);
+	/* The same as a precaution, which leaves open joins and back-offs as they are. */
+	void (*refresh)(void *arg);
 };
 
 struct ipoib_sa;
@@ -83,7 +73,9 @@ int ipoib_sa_open(const struct ipoib_ib_port *port, uint16_t pkey, enum ipoib_co
 		  struct ipoib_sa **sa);
 /* Open requests are dropped unanswered. */
 void ipoib_sa_close(struct ipoib_sa *sa);
-/* "umad" or "rdmacm". */
+/* The subnet manager may be another or have restarted: sends the open requests again now. */
+void ipoib_sa_restart(struct ipoib_sa *sa);
+/* The back end that was chosen at the start: "umad" or "rdmacm". */
 const char *ipoib_sa_name(const struct ipoib_sa *sa);
 
 int ipoib_sa_path(struct ipoib_sa *sa, const union ibv_gid *dgid, uint8_t traffic_class);
@@ -105,10 +97,7 @@ int ipoib_sa_leave(struct ipoib_sa *sa, const union ibv_gid *mgid, unsigned int 
 bool ipoib_sa_can_list(const struct ipoib_sa *sa);
 int ipoib_sa_list(struct ipoib_sa *sa);
 
-/* Whether another user of the port can end our memberships, so that they need refreshing. */
-bool ipoib_sa_needs_refresh(struct ipoib_sa *sa);
-
-/* Groups that we no longer use and did not dare to leave. */
+/* How many groups we no longer use, and cannot leave because the kernel may be in them too. */
 unsigned int ipoib_sa_abandoned(const struct ipoib_sa *sa);
 
 #endif /* IPOIB_MAD_SA_H */

@@ -6,7 +6,9 @@
 
 #include "mad/sa_netif.h"
 
+#include <errno.h>
 #include <ifaddrs.h>
+#include <linux/rtnetlink.h>
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
 #include <stdio.h>
@@ -15,6 +17,9 @@
 
 #include "wire/addr.h"
 #include "wire/sa_record.h"
+
+/* Messages for one turn of the event loop. */
+#define EVENT_BATCH 64
 
 /* The GID in an IPoIB link address. The C library makes room for all 20 bytes of sll_addr. */
 static bool
@@ -102,4 +107,41 @@ ipoib_netif_find(const union ibv_gid *port_gid, uint16_t pkey)
 	}
 	freeifaddrs(all);
 	return best;
+}
+
+int
+ipoib_netif_events_open(void)
+{
+	const struct sockaddr_nl address = {
+		.nl_family = AF_NETLINK,
+		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
+	};
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), ret;
+
+	if (fd < 0)
+		return -errno;
+	if (bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0)
+		return fd;
+	ret = -errno;
+	close(fd);
+	return ret;
+}
+
+/* A message about a link carries its address, and an IPoIB address ends in the port's GUID. */
+bool
+ipoib_netif_events_read(int fd, const union ibv_gid *port_gid)
+{
+	const __be64 guid = port_gid->global.interface_id;
+	bool changed = false;
+	char message[4096];
+
+	for (unsigned int i = 0; i < EVENT_BATCH; i++) {
+		ssize_t len = recv(fd, message, sizeof(message), MSG_DONTWAIT);
+
+		/* After an overrun, anything may have happened. */
+		if (len < 0)
+			return changed || errno == ENOBUFS;
+		changed |= memmem(message, len, &guid, sizeof(guid)) != NULL;
+	}
+	return changed;
 }

@@ -9,11 +9,12 @@
 
 #include <net/if.h>
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include <infiniband/verbs.h>
 
-/* In the order of how much an interface has to do with us. */
+/* Ordered: where the port has several interfaces, the highest state counts. */
 enum ipoib_netif_state {
 	IPOIB_NETIF_NO_DRIVER, /* ib_ipoib is not loaded. */
 	IPOIB_NETIF_HIDDEN,    /* The port's interfaces are in another network namespace. */
@@ -36,5 +37,17 @@ struct ipoib_netif {
 
 /* Asks the kernel anew. Interfaces that cannot be listed count as hidden. */
 struct ipoib_netif ipoib_netif_find(const union ibv_gid *port_gid, uint16_t pkey);
+
+/* Whether the kernel may hold memberships on the partition. */
+static inline bool
+ipoib_netif_may_join(enum ipoib_netif_state state)
+{
+	return state == IPOIB_NETIF_HIDDEN || state >= IPOIB_NETIF_UP;
+}
+
+/* Returns a netlink socket that is readable when an interface or address changes, or -errno. */
+int ipoib_netif_events_open(void);
+/* Empties it. Returns whether an interface of the port may have gone up, down or away. */
+bool ipoib_netif_events_read(int fd, const union ibv_gid *port_gid);
 
 #endif /* IPOIB_MAD_SA_NETIF_H */

@@ -3,8 +3,9 @@
  */
 
 /*
- * Marks by which all ports of net_ipoib on one InfiniBand port, in any process, count their shares
- * in its memberships. The SA does not count: one leave ends a membership for everybody.
+ * Marks by which all ports of net_ipoib on one InfiniBand port, in any process, tell each other
+ * which groups they use. The SA keeps no reference count: one leave ends a membership for
+ * everybody.
  *
  * Whoever joins sets its member mark, and then waits until it sees no leaving mark. Whoever leaves
  * clears its member mark, sets its leaving mark, and then sends the leave only if it sees no member

@@ -3,125 +3,46 @@
  */
 
 /*
- * The back end that talks to the SA itself. Control plane.
+ * The back end that sends its own MADs to the SA. Control plane.
  *
- * A membership belongs to the InfiniBand port. Other ports of net_ipoib show their shares in it
- * (mad/sa_share.h). The kernel does not, so while its interface on the partition may be up no
- * leave is sent, and the group is "abandoned". When we are alone, a sweep leaves whatever the SA
- * lists for the port and nobody marks: abandoned groups, and those of a process that crashed.
+ * A membership belongs to the InfiniBand port. Other ports of net_ipoib mark the groups that they
+ * use (mad/sa_share.h). The kernel does not, so while its interface on the partition may be up no
+ * leave is sent, and the group is abandoned.
  */
+
+#include "mad/sa_umad.h"
 
 #include <endian.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "mad/sa_backend.h"
 #include "mad/sa_netif.h"
-#include "mad/umad.h"
 #include "util/log.h"
 #include "wire/sa_record.h"
 
 /* Where a port that must send a GRH finds the SA; Linux's IB_SA_WELL_KNOWN_GUID. */
 #define SA_WELL_KNOWN_GUID UINT64_C(0x0200000000000002)
-#define ALL_STATES (IPOIB_JOIN_FULL | IPOIB_JOIN_SEND_ONLY)
-/* One lost MAD should cost no packet. The client does not repeat a leave. */
-#define TRIES 2
-#define LEAVE_TRIES 3
-/* How often a join looks whether somebody's leave of its group is through. */
+/* How often a join looks whether another port's leave of its group has been answered. */
 #define JOIN_WAIT_MS 5
-/* With so many groups abandoned, sending to yet another one is refused. */
-#define ABANDONED_MAX 256
 
-/* Lasts while either mask has a state. Of the merely abandoned there are ABANDONED_MAX at most. */
-struct membership {
-	LIST_ENTRY(membership) link;
-	union ibv_gid mgid;
-	unsigned int held;
-	unsigned int abandoned;
-};
+/*
+ * The kernel's own repeats cannot back off or be cancelled, and it refuses a transaction ID that
+ * is in use. So our half of the ID has a serial number for the request, and above it the number
+ * of the copy. An answer to any copy counts, which is what lets a slow SA through.
+ */
+#define SERIAL_BITS 24
+#define SERIAL_MASK ((1u << SERIAL_BITS) - 1)
 
-/* A request's dealings with the SA. */
-struct exchange {
-	struct ipoib_sa_request *request;
-	struct umad_hdr sent; /* Zero while no answer is expected. */
-	unsigned int leaving; /* States whose leave is unanswered; the lowest is on its way. */
-	bool first_join;
-	struct ipoib_timer wait;
-};
-
-struct sweep {
-	bool wanted;
-	bool running;
-	union ibv_gid *mgids;
-	unsigned int count; /* Still to be looked at. */
-};
-
-struct backend {
-	struct ipoib_sa *sa;
-	struct ipoib_umad *umad;
-	uint32_t tid;
-	LIST_HEAD(, membership) memberships;
-	struct sweep sweep;
-	struct exchange exchanges[IPOIB_SA_SLOTS];
-};
-
-static unsigned int
-lowest(unsigned int states)
+static uint32_t
+serial_of(const struct umad_hdr *header)
 {
-	return states & -states;
-}
-
-static struct backend *
-backend_of(const struct exchange *exchange)
-{
-	return exchange->request->sa->backend;
-}
-
-static bool
-kernel_may_be_member(const struct backend *backend, uint16_t pkey)
-{
-	enum ipoib_netif_state state = ipoib_netif_find(&backend->sa->port->gid, pkey).state;
-
-	return state == IPOIB_NETIF_HIDDEN || state >= IPOIB_NETIF_UP;
-}
-
-static struct membership *
-membership_find(const struct backend *backend, const union ibv_gid *mgid)
-{
-	struct membership *membership;
-
-	LIST_FOREACH(membership, &backend->memberships, link) {
-		if (memcmp(&membership->mgid, mgid, sizeof(*mgid)) == 0)
-			return membership;
-	}
-	return NULL;
-}
-
-/* May free the membership. */
-static void
-membership_update(struct backend *backend, struct membership *membership, unsigned int held,
-		  unsigned int abandoned)
-{
-	struct ipoib_sa *sa = backend->sa;
-
-	sa->abandoned -= membership->held == 0 && membership->abandoned != 0;
-	membership->held = held;
-	membership->abandoned = abandoned;
-	if (held != 0)
-		return;
-	if (abandoned != 0 && sa->abandoned < ABANDONED_MAX) {
-		sa->abandoned++;
-		return;
-	}
-	LIST_REMOVE(membership, link);
-	free(membership);
+	return be64toh(header->tid) & SERIAL_MASK;
 }
 
 static int
-transmit(struct backend *backend, struct umad_sa_packet *mad, unsigned int tries)
+transmit(struct ipoib_sa_umad *umad, const struct umad_sa_packet *mad, unsigned int timeout_ms)
 {
-	const struct ipoib_ib_port *port = backend->sa->port;
+	const struct ipoib_ib_port *port = umad->session->port;
 	const struct ipoib_umad_addr to = {
 		.gid.global = {port->gid.global.subnet_prefix, htobe64(SA_WELL_KNOWN_GUID)},
 		.grh = port->grh_required,
@@ -133,411 +54,238 @@ transmit(struct backend *backend, struct umad_sa_packet *mad, unsigned int tries
 
 	if (!port->active || port->sm_lid == 0)
 		return -ENETDOWN;
-	mad->mad_hdr.tid = htobe64(++backend->tid);
-	ret = ipoib_umad_send(backend->umad, &to, mad, IPOIB_SA_TIMEOUT_MS / tries, tries - 1);
+	ret = ipoib_umad_send(umad->agent, &to, mad, timeout_ms);
 	if (ret != 0)
-		IPOIB_LOG_LIMITED(WARNING, "%s port %u: cannot send to the SA: %s", port->ibdev,
-				  port->num, strerror(-ret));
+		IPOIB_IB_LOG_LIMITED(port, WARNING, "cannot send to the SA: %s", strerror(-ret));
 	return ret;
 }
 
 static void
-exchange_send(struct exchange *exchange, struct umad_sa_packet *mad, unsigned int tries)
+send_request(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request,
+	     struct umad_sa_packet *mad)
 {
-	if (transmit(backend_of(exchange), mad, tries) == 0)
-		exchange->sent = mad->mad_hdr;
-	else
-		ipoib_sa_finish_soon(exchange->request, -ETIMEDOUT, NULL);
+	const struct umad_hdr *sent = &request->umad.sent;
+	uint32_t serial = sent->method != 0 ? serial_of(sent) : ++umad->serial & SERIAL_MASK;
+	int64_t left = request->deadline - ipoib_now();
+	int ret;
+
+	mad->mad_hdr.tid = htobe64((uint32_t)request->umad.copies++ << SERIAL_BITS | serial);
+	request->umad.sent = mad->mad_hdr;
+	ret = transmit(umad, mad, left > 0 ? left : 1);
+	if (ret == -ENETDOWN)
+		ipoib_sa_request_finish(request, -ETIMEDOUT);
+	/* A table is too much work for the SA to be asked for it twice. */
+	else if (ret != 0 || !ipoib_sa_is_list(&request->query))
+		ipoib_sa_request_retry(request);
 }
 
 static void
-send_join(void *arg)
+send_join(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request)
 {
-	struct exchange *exchange = arg;
-	const struct ipoib_sa_question *question = &exchange->request->question;
-	struct backend *backend = backend_of(exchange);
+	const struct ipoib_sa_query *query = &request->query;
+	struct ipoib_sa_groups *groups = &umad->session->groups;
+	struct ipoib_sa_group *group = ipoib_sa_group_find(groups, &query->gid);
 	struct umad_sa_packet mad;
 
-	if (ipoib_share_seen(&backend->sa->shares, &question->gid, question->states,
-			     IPOIB_SHARE_LEAVING)) {
-		ipoib_timer_set(&exchange->wait, JOIN_WAIT_MS);
+	if (ipoib_share_seen(&groups->shares, &query->gid, query->states, IPOIB_SHARE_LEAVING)) {
+		ipoib_sa_request_retry_in(request, JOIN_WAIT_MS);
 		return;
 	}
-	ipoib_sa_encode_join(&mad, &backend->sa->port->gid, &question->gid,
-			     ipoib_sa_mgid_pkey(&question->gid), question->states,
-			     question->create ? &question->like : NULL);
-	exchange_send(exchange, &mad, TRIES);
+	ipoib_sa_group_set(groups, group, group->used, group->by_umad | query->states);
+	ipoib_sa_encode_join(&mad, &umad->session->port->gid, &query->gid,
+			     ipoib_sa_mgid_pkey(&query->gid), query->states,
+			     query->create ? &query->like : NULL);
+	send_request(umad, request, &mad);
 }
 
-static void
-sweep_start(struct backend *backend)
+static bool
+kernel_may_be_member(const struct ipoib_sa_session *session, const union ibv_gid *mgid)
 {
-	const struct ipoib_sa_question question = {.kind = IPOIB_SA_LIST};
-	struct sweep *sweep = &backend->sweep;
+	const struct ipoib_sa_group *group = ipoib_sa_group_find(&session->groups, mgid);
 
-	if (!sweep->wanted || sweep->running ||
-	    kernel_may_be_member(backend, ipoib_sa_pkey(backend->sa)))
-		return;
-	sweep->wanted = false;
-	sweep->running = true;
-	ipoib_sa_ask_own(backend->sa, &question);
+	if (group != NULL && group->exclusive)
+		return false;
+	return ipoib_netif_may_join(
+		ipoib_netif_find(&session->port->gid, ipoib_sa_mgid_pkey(mgid)).state);
 }
 
-static int
-take_share(struct exchange *exchange)
+/* Returns whether to send the leave, having marked it. If another port uses the group, it will. */
+static bool
+begin_leave(struct ipoib_sa_groups *groups, const union ibv_gid *mgid, unsigned int state)
 {
-	const struct ipoib_sa_question *question = &exchange->request->question;
-	struct backend *backend = backend_of(exchange);
-	struct membership *membership = membership_find(backend, &question->gid);
-	const struct ipoib_sa *sa = backend->sa;
+	struct ipoib_sa_group *group = ipoib_sa_group_find(groups, mgid);
 
-	if (membership == NULL) {
-		if (question->states == IPOIB_JOIN_SEND_ONLY && sa->abandoned >= ABANDONED_MAX) {
-			IPOIB_LOG_LIMITED(WARNING,
-					  "%s port %u: %u unused groups cannot be left beside the "
-					  "kernel's interface, so no more are joined for sending: "
-					  "use control=rdmacm",
-					  sa->port->ibdev, sa->port->num, sa->abandoned);
-			return -ENOSPC;
-		}
-		membership = calloc(1, sizeof(*membership));
-		if (membership == NULL)
-			return -ENOMEM;
-		membership->mgid = question->gid;
-		LIST_INSERT_HEAD(&backend->memberships, membership, link);
-	}
-	exchange->first_join = !(membership->held & question->states);
-	membership_update(backend, membership, membership->held | question->states,
-			  membership->abandoned);
-	return ipoib_share_set(&backend->sa->shares, &question->gid, question->states,
-			       IPOIB_SHARE_MEMBER);
-}
-
-static void
-drop_shares(struct backend *backend, const union ibv_gid *mgid, unsigned int states, bool abandon)
-{
-	struct membership *membership = membership_find(backend, mgid);
-
-	if (membership == NULL)
-		return;
-	states &= membership->held;
-	for (unsigned int rest = states; rest != 0; rest -= lowest(rest))
-		ipoib_share_clear(&backend->sa->shares, mgid, lowest(rest), IPOIB_SHARE_MEMBER);
-	membership_update(backend, membership, membership->held & ~states,
-			  membership->abandoned | (abandon ? states : 0));
-}
-
-/* Returns those of the states that nobody has a share in, marked as being left. */
-static unsigned int
-begin_leaving(struct backend *backend, const union ibv_gid *mgid, unsigned int states)
-{
-	const struct ipoib_shares *shares = &backend->sa->shares;
-	struct membership *membership = membership_find(backend, mgid);
-	unsigned int unused = 0;
-
-	for (unsigned int rest = states; rest != 0; rest -= lowest(rest)) {
-		if (ipoib_share_set(shares, mgid, lowest(rest), IPOIB_SHARE_LEAVING) != 0)
-			continue;
-		if (ipoib_share_seen(shares, mgid, lowest(rest), IPOIB_SHARE_MEMBER))
-			ipoib_share_clear(shares, mgid, lowest(rest), IPOIB_SHARE_LEAVING);
-		else
-			unused |= lowest(rest);
-	}
-	if (membership != NULL)
-		membership_update(backend, membership, membership->held,
-				  membership->abandoned & ~states);
-	return unused;
+	if (group != NULL && (group->used & state))
+		return false;
+	if (group != NULL)
+		ipoib_sa_group_set(groups, group, group->used, group->by_umad & ~state);
+	if (ipoib_share_set(&groups->shares, mgid, state, IPOIB_SHARE_LEAVING) != 0)
+		return false;
+	if (!ipoib_share_seen(&groups->shares, mgid, state, IPOIB_SHARE_MEMBER))
+		return true;
+	ipoib_share_clear(&groups->shares, mgid, state, IPOIB_SHARE_LEAVING);
+	return false;
 }
 
 /* One state at a time: the SA refuses the whole of a leave that names a state not held. */
 static void
-send_leave(struct exchange *exchange)
+send_leave(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request)
 {
-	struct ipoib_sa_request *request = exchange->request;
+	struct ipoib_sa_session *session = umad->session;
+	struct ipoib_sa_query *query = &request->query;
 	struct umad_sa_packet mad;
 
-	if (exchange->leaving == 0) {
-		ipoib_sa_finish_soon(request, 0, NULL);
-		return;
-	}
-	ipoib_sa_encode_leave(&mad, &request->sa->port->gid, &request->question.gid,
-			      lowest(exchange->leaving));
-	exchange_send(exchange, &mad, LEAVE_TRIES);
-}
+	while (request->umad.leaving == 0) {
+		unsigned int state = query->states & -query->states;
 
-static void
-end_leaving_state(struct exchange *exchange)
-{
-	unsigned int state = lowest(exchange->leaving);
-
-	ipoib_share_clear(&exchange->request->sa->shares, &exchange->request->question.gid, state,
-			  IPOIB_SHARE_LEAVING);
-	exchange->leaving -= state;
-}
-
-static void
-start_leave(struct exchange *exchange)
-{
-	const struct ipoib_sa_question *question = &exchange->request->question;
-	struct backend *backend = backend_of(exchange);
-	bool shared = kernel_may_be_member(backend, ipoib_sa_mgid_pkey(&question->gid));
-
-	if (!ipoib_sa_is_own(exchange->request))
-		drop_shares(backend, &question->gid, question->states, shared);
-	if (shared)
-		backend->sweep.wanted = true;
-	else
-		exchange->leaving = begin_leaving(backend, &question->gid, question->states);
-	send_leave(exchange);
-}
-
-static void
-backend_start(struct ipoib_sa_request *request)
-{
-	const struct ipoib_sa_question *question = &request->question;
-	const struct ipoib_ib_port *port = request->sa->port;
-	struct backend *backend = request->sa->backend;
-	struct exchange *exchange = &backend->exchanges[request->slot];
-	struct umad_sa_packet mad;
-
-	switch (question->kind) {
-	case IPOIB_SA_PATH:
-		ipoib_sa_encode_path(&mad, &port->gid, &question->gid, ipoib_sa_pkey(request->sa),
-				     question->traffic_class);
-		exchange_send(exchange, &mad, TRIES);
-		break;
-	case IPOIB_SA_JOIN:
-		if (take_share(exchange) == 0)
-			send_join(exchange);
-		else
-			ipoib_sa_finish_soon(request, -ENOSPC, NULL);
-		break;
-	case IPOIB_SA_LEAVE:
-		start_leave(exchange);
-		break;
-	case IPOIB_SA_LIST:
-		ipoib_sa_encode_list(&mad, ipoib_sa_is_own(request) ? &port->gid : NULL);
-		exchange_send(exchange, &mad, 1);
-		break;
-	case IPOIB_SA_FREE:
-		break;
-	}
-}
-
-static void
-backend_end(struct ipoib_sa_request *request, int status)
-{
-	const struct ipoib_sa_question *question = &request->question;
-	struct backend *backend = request->sa->backend;
-	struct exchange *exchange = &backend->exchanges[request->slot];
-
-	ipoib_timer_stop(&exchange->wait);
-	while (exchange->leaving != 0)
-		end_leaving_state(exchange);
-	/* A refresh that goes unanswered ends nothing. */
-	if (question->kind == IPOIB_SA_JOIN && status != 0 &&
-	    (exchange->first_join || status != -ETIMEDOUT))
-		drop_shares(backend, &question->gid, question->states, false);
-	/* A join whose answer was lost has made a member, and a lost leave has left one. */
-	if (status == -ETIMEDOUT && (exchange->first_join || question->kind == IPOIB_SA_LEAVE))
-		backend->sweep.wanted = true;
-	exchange->first_join = false;
-	exchange->sent = (struct umad_hdr){0};
-	/* A join that succeeds shows that the SA is there. */
-	if (question->kind == IPOIB_SA_JOIN && status == 0)
-		sweep_start(backend);
-}
-
-static void
-sweep_end(struct sweep *sweep)
-{
-	free(sweep->mgids);
-	*sweep = (struct sweep){.wanted = sweep->wanted};
-}
-
-/*
- * The SA tells an ordinary port no JoinState, so both are left. Groups in which we hold one are
- * spared, as that would mostly be a refused leave in the SA's log.
- */
-static void
-sweep_next(struct backend *backend)
-{
-	struct ipoib_sa_question question = {.kind = IPOIB_SA_LEAVE};
-	struct sweep *sweep = &backend->sweep;
-
-	while (sweep->count > 0) {
-		const struct membership *membership;
-
-		question.gid = sweep->mgids[--sweep->count];
-		membership = membership_find(backend, &question.gid);
-		question.states =
-			membership == NULL ? ALL_STATES : membership->abandoned & ~membership->held;
-		if (question.states != 0) {
-			ipoib_sa_ask_own(backend->sa, &question);
+		if (state == 0 || kernel_may_be_member(session, &query->gid)) {
+			ipoib_sa_request_finish(request, 0);
 			return;
 		}
+		if (begin_leave(&session->groups, &query->gid, state))
+			request->umad.leaving = state;
+		else
+			query->states -= state;
 	}
-	sweep_end(sweep);
+	ipoib_sa_encode_leave(&mad, &session->port->gid, &query->gid, request->umad.leaving);
+	send_request(umad, request, &mad);
+}
+
+void
+ipoib_sa_umad_attempt(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request)
+{
+	const struct ipoib_sa_query *query = &request->query;
+	const union ibv_gid *own_gid = &umad->session->port->gid;
+	struct umad_sa_packet mad;
+
+	switch (query->kind) {
+	case IPOIB_SA_JOIN:
+		send_join(umad, request);
+		return;
+	case IPOIB_SA_LEAVE:
+		send_leave(umad, request);
+		return;
+	case IPOIB_SA_PATH:
+		ipoib_sa_encode_path(&mad, own_gid, &query->gid, ipoib_sa_pkey(umad->session),
+				     query->traffic_class);
+		break;
+	case IPOIB_SA_LIST:
+	case IPOIB_SA_LIST_OWN:
+		ipoib_sa_encode_list(&mad, query->kind == IPOIB_SA_LIST_OWN ? own_gid : NULL);
+		break;
+	}
+	send_request(umad, request, &mad);
+}
+
+void
+ipoib_sa_umad_cancel(struct ipoib_sa_request *request)
+{
+	if (request->umad.leaving != 0)
+		ipoib_share_clear(&request->session->groups.shares, &request->query.gid,
+				  request->umad.leaving, IPOIB_SHARE_LEAVING);
+	memset(&request->umad, 0, sizeof(request->umad));
 }
 
 static void
-backend_own_done(struct ipoib_sa *sa, const struct ipoib_sa_question *question,
-		 const struct ipoib_sa_answer *answer)
+take_answer(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request,
+	    const struct umad_sa_packet *mad, size_t len)
 {
-	struct backend *backend = sa->backend;
-	struct sweep *sweep = &backend->sweep;
+	struct ipoib_sa_query *query = &request->query;
+	struct ipoib_sa_answer *answer = &request->answer;
+	int status = ipoib_sa_decode_status(mad);
 
-	if (answer->status != 0) {
-		sweep->wanted = answer->status == -ETIMEDOUT;
-		sweep_end(sweep);
+	/* The SA is busy or has died. All but a table query have their next attempt scheduled. */
+	if (status == -ETIMEDOUT) {
+		if (ipoib_sa_is_list(query))
+			ipoib_sa_request_retry(request);
 		return;
 	}
-	if (question->kind == IPOIB_SA_LIST && answer->count > 0) {
-		sweep->mgids = calloc(answer->count, sizeof(*sweep->mgids));
-		sweep->count = sweep->mgids != NULL ? answer->count : 0;
-		for (unsigned int i = 0; i < sweep->count; i++)
-			sweep->mgids[i] = answer->mgids[i];
-	}
-	sweep_next(backend);
-}
-
-static void
-take_answer(struct exchange *exchange, const struct umad_sa_packet *mad, size_t len)
-{
-	struct ipoib_sa_request *request = exchange->request;
-	const struct ipoib_sa_question *question = &request->question;
-	const struct ipoib_sa *sa = request->sa;
-	struct ipoib_sa_answer answer = {0};
-	union ibv_gid *mgids = NULL;
-
-	exchange->sent = (struct umad_hdr){0};
-	if (question->kind == IPOIB_SA_PATH) {
-		answer.status = ipoib_sa_decode_path(mad, &question->gid, &answer.path);
-	} else if (question->kind == IPOIB_SA_JOIN) {
-		answer.status = ipoib_sa_decode_join(mad, &question->gid, &answer.path);
-	} else if (question->kind == IPOIB_SA_LIST) {
-		answer.status =
-			ipoib_sa_decode_list(mad, len, ipoib_sa_pkey(sa), &mgids, &answer.count);
-		answer.mgids = mgids;
-	} else if (ipoib_sa_decode_status(mad) == -ETIMEDOUT) {
-		answer.status = -ETIMEDOUT;
-	} else {
-		/* A refused leave means that the port is no member, which is as good. */
-		end_leaving_state(exchange);
-		send_leave(exchange);
+	/* A refused leave means that the port is no member, which is as good. */
+	if (query->kind == IPOIB_SA_LEAVE) {
+		query->states -= request->umad.leaving;
+		ipoib_sa_umad_cancel(request);
+		ipoib_sa_request_extend(request);
+		send_leave(umad, request);
 		return;
 	}
-	if (answer.status == -EPROTO || answer.status == -ENOMEM)
-		IPOIB_LOG_LIMITED(WARNING, "%s port %u: cannot use an answer of the SA: %s",
-				  sa->port->ibdev, sa->port->num, strerror(-answer.status));
+	if (query->kind == IPOIB_SA_PATH)
+		status = ipoib_sa_decode_path(mad, &query->gid, &answer->path);
+	else if (query->kind == IPOIB_SA_JOIN)
+		status = ipoib_sa_decode_join(mad, &query->gid, &answer->path);
 	else
-		ipoib_sa_finish(request, &answer);
-	free(mgids);
+		status = ipoib_sa_decode_list(mad, len, ipoib_sa_pkey(umad->session),
+					      &answer->mgids, &answer->count);
+	if (status == -EPROTO || status == -ENOMEM)
+		IPOIB_IB_LOG_LIMITED(umad->session->port, WARNING,
+				     "cannot use an answer of the SA: %s", strerror(-status));
+	else
+		ipoib_sa_request_finish(request, status);
 }
 
 static void
 received(void *arg, const struct ipoib_umad_addr *from, const void *mad, size_t len)
 {
-	struct backend *backend = arg;
-	const struct ipoib_ib_port *port = backend->sa->port;
+	struct ipoib_sa_umad *umad = arg;
+	const struct ipoib_ib_port *port = umad->session->port;
+	const struct umad_hdr *header = mad;
+	struct ipoib_sa_request *request;
 
 	/* The kernel matches a response by its transaction ID, whoever sent it. */
 	if (from->lid != port->sm_lid) {
-		IPOIB_LOG_LIMITED(WARNING,
-				  "%s port %u: ignored an SA answer from LID %u: the subnet "
-				  "manager has LID %u",
-				  port->ibdev, port->num, from->lid, port->sm_lid);
+		IPOIB_IB_LOG_LIMITED(
+			port, WARNING,
+			"ignored an SA answer from LID %u: the subnet manager has LID %u",
+			from->lid, port->sm_lid);
 		return;
 	}
-	for (unsigned int slot = 0; slot < IPOIB_SA_SLOTS; slot++) {
-		struct exchange *exchange = &backend->exchanges[slot];
+	LIST_FOREACH(request, &umad->session->requests, link) {
+		struct umad_hdr copy = request->umad.sent;
 
-		if (exchange->sent.method != 0 && ipoib_sa_answers(&exchange->sent, mad, len)) {
-			take_answer(exchange, mad, len);
-			return;
-		}
-	}
-}
-
-/* An interface can come up and go down again, leaving our groups, between two looks at it. */
-static bool
-backend_needs_refresh(struct ipoib_sa *sa)
-{
-	return ipoib_netif_find(&sa->port->gid, ipoib_sa_pkey(sa)).state != IPOIB_NETIF_NO_DRIVER;
-}
-
-/* Nothing waits for the answers. */
-static void
-leave_now(struct backend *backend, union ibv_gid mgid, unsigned int states)
-{
-	struct umad_sa_packet mad;
-
-	if (kernel_may_be_member(backend, ipoib_sa_mgid_pkey(&mgid)))
+		if (copy.method == 0 || serial_of(&copy) != serial_of(header))
+			continue;
+		copy.tid = header->tid;
+		if (ipoib_sa_answers(&copy, header, len))
+			take_answer(umad, request, mad, len);
 		return;
-	for (states = begin_leaving(backend, &mgid, states); states != 0;
-	     states -= lowest(states)) {
-		ipoib_sa_encode_leave(&mad, &backend->sa->port->gid, &mgid, lowest(states));
-		transmit(backend, &mad, 1);
 	}
 }
 
-/* Leaves what the client has not, if we have come to be alone or it closes during a join. */
-static void
-backend_close(struct ipoib_sa *sa)
-{
-	struct backend *backend = sa->backend;
-	struct membership *membership = LIST_FIRST(&backend->memberships);
-
-	for (unsigned int slot = 0; slot < IPOIB_SA_SLOTS; slot++)
-		ipoib_timer_stop(&backend->exchanges[slot].wait);
-	LIST_INIT(&backend->memberships);
-	while (membership != NULL) {
-		struct membership *next = LIST_NEXT(membership, link);
-
-		for (unsigned int rest = membership->held; rest != 0; rest -= lowest(rest))
-			ipoib_share_clear(&backend->sa->shares, &membership->mgid, lowest(rest),
-					  IPOIB_SHARE_MEMBER);
-		leave_now(backend, membership->mgid, membership->held | membership->abandoned);
-		free(membership);
-		membership = next;
-	}
-	sweep_end(&backend->sweep);
-	ipoib_umad_close(backend->umad);
-}
-
-static int
-backend_open(struct ipoib_sa *sa, const char **cause)
+int
+ipoib_sa_umad_open(struct ipoib_sa_umad *umad, struct ipoib_sa_session *session)
 {
 	static const struct ipoib_umad_class sa_class = {
 		.mgmt_class = UMAD_CLASS_SUBN_ADM,
 		.version = UMAD_SA_CLASS_VERSION,
 		.rmpp = true,
 	};
-	struct backend *backend = sa->backend;
-	int ret;
 
-	backend->sa = sa;
-	backend->sweep.wanted = true;
-	for (unsigned int slot = 0; slot < IPOIB_SA_SLOTS; slot++) {
-		backend->exchanges[slot].request = &sa->requests[slot];
-		backend->exchanges[slot].wait =
-			(struct ipoib_timer){.fn = send_join, .arg = &backend->exchanges[slot]};
-	}
-	ret = ipoib_umad_open(sa->port->ibdev, sa->port->num, &sa_class, received, backend,
-			      &backend->umad);
-	if (ret != 0)
-		*cause = ipoib_umad_error(ret);
-	return ret;
+	umad->session = session;
+	return ipoib_umad_open(session->port->ibdev, session->port->num, &sa_class, received, umad,
+			       &umad->agent);
 }
 
-const struct ipoib_sa_ops ipoib_sa_umad_ops = {
-	.name = "umad",
-	.lists = true,
-	.size = sizeof(struct backend),
-	.open = backend_open,
-	.close = backend_close,
-	.start = backend_start,
-	.end = backend_end,
-	.own_done = backend_own_done,
-	.needs_refresh = backend_needs_refresh,
-};
+void
+ipoib_sa_umad_close(struct ipoib_sa_umad *umad)
+{
+	struct ipoib_sa_session *session = umad->session;
+	struct ipoib_sa_group *group;
+
+	if (umad->agent == NULL)
+		return;
+	while ((group = LIST_FIRST(&session->groups.all)) != NULL) {
+		const union ibv_gid mgid = group->mgid;
+		unsigned int states = kernel_may_be_member(session, &mgid) ? 0 : group->by_umad;
+		struct umad_sa_packet mad;
+
+		ipoib_sa_group_set(&session->groups, group, 0, 0);
+		IPOIB_FOREACH_JOIN_STATE(state, states) {
+			if (!begin_leave(&session->groups, &mgid, state))
+				continue;
+			ipoib_sa_encode_leave(&mad, &session->port->gid, &mgid, state);
+			mad.mad_hdr.tid = htobe64(++umad->serial & SERIAL_MASK);
+			transmit(umad, &mad, IPOIB_SA_TIMEOUT_MS);
+		}
+	}
+	ipoib_umad_close(umad->agent);
+	umad->agent = NULL;
+}

@@ -42,6 +42,7 @@ deliver(struct ipoib_umad *umad, const struct ib_user_mad *message, size_t len)
 	struct ipoib_umad_addr from = {
 		.lid = be16toh(addr->lid),
 		.sl = addr->sl,
+		.path_bits = addr->path_bits,
 		.pkey_index = addr->pkey_index,
 		.grh = addr->grh_present != 0,
 	};
@@ -191,7 +192,7 @@ ipoib_umad_error(int error)
 
 int
 ipoib_umad_send(struct ipoib_umad *umad, const struct ipoib_umad_addr *to, const void *mad,
-		unsigned int timeout_ms, unsigned int retries)
+		unsigned int timeout_ms)
 {
 	struct message message = {0};
 	ib_mad_addr_t *addr = &message.header.addr;
@@ -200,6 +201,7 @@ ipoib_umad_send(struct ipoib_umad *umad, const struct ipoib_umad_addr *to, const
 	addr->qkey = htobe32(UMAD_QKEY);
 	addr->lid = htobe16(to->lid);
 	addr->sl = to->sl;
+	addr->path_bits = to->path_bits;
 	addr->pkey_index = to->pkey_index;
 	if (to->grh) {
 		addr->grh_present = 1;
@@ -209,7 +211,7 @@ ipoib_umad_send(struct ipoib_umad *umad, const struct ipoib_umad_addr *to, const
 		memcpy(addr->gid, to->gid.raw, sizeof(addr->gid));
 	}
 	memcpy(message.mad, mad, sizeof(message.mad));
-	if (umad_send(umad->fd, umad->agent, &message, IPOIB_MAD_LEN, timeout_ms, retries) != 0)
+	if (umad_send(umad->fd, umad->agent, &message, IPOIB_MAD_LEN, timeout_ms, 0) != 0)
 		return -errno;
 	return 0;
 }

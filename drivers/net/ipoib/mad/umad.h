@@ -25,6 +25,7 @@ struct ipoib_umad_addr {
 	uint8_t hop_limit;
 	bool grh;
 	uint8_t sl;
+	uint8_t path_bits; /* Choose our own LID, where the port has several. */
 	uint16_t lid;
 	uint16_t pkey_index;
 };
@@ -63,11 +64,10 @@ const char *ipoib_umad_error(int error);
  * Sends IPOIB_MAD_LEN bytes. The kernel replaces the upper half of the transaction ID of all but
  * responses.
  *
- * It passes on a response (a method with bit 7) only while it waits for one: for timeout_ms, and
- * as long again after each of "retries" repeats. Its giving up is not reported, so the caller
- * keeps a timer. Methods that have no response, such as Send, take 0 for both.
+ * It passes on a response (a method with bit 7) only for timeout_ms. Its giving up is not
+ * reported, so the caller keeps a timer. Methods that have no response, such as Send, take 0.
  */
 int ipoib_umad_send(struct ipoib_umad *umad, const struct ipoib_umad_addr *to, const void *mad,
-		    unsigned int timeout_ms, unsigned int retries);
+		    unsigned int timeout_ms);
 
 #endif /* IPOIB_MAD_UMAD_H */

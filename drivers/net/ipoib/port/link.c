@@ -229,6 +229,7 @@ read_port(struct ipoib_priv *priv, struct ipoib_ib_port *port)
 	port->sm_sl = attr.sm_sl;
 	port->sm_lid = attr.sm_lid;
 	port->lid = attr.lid;
+	port->lmc = attr.lmc;
 	port->mtu = attr.active_mtu;
 	priv->link.speed = ipoib_port_speed(&attr);
 	priv->link.cabled = attr.state > IBV_PORT_DOWN;
@@ -306,6 +307,7 @@ refresh(struct ipoib_priv *priv, bool reregister)
 			ipoib_service_repair(priv);
 	}
 	if (moved || reregister || new.sm_lid != old.sm_lid) {
+		ipoib_sa_restart(priv->sa);
 		ipoib_mcast_rejoin(priv);
 		ipoib_resolve_doubt_paths(priv);
 	}

@@ -10,7 +10,7 @@
 #include "port/port.h"
 
 /* Probing waits this long for the broadcast group, whose MTU applications ask for next. */
-#define FIRST_JOIN_MS (IPOIB_SA_TIMEOUT_MS + 500)
+#define FIRST_JOIN_MS 1500
 
 /* Each answer makes room in the SA's window, which paths and groups share. */
 static void
@@ -53,12 +53,19 @@ memberships_lost(void *priv)
 	ipoib_mcast_rejoin(priv);
 }
 
+static void
+refresh_memberships(void *priv)
+{
+	ipoib_mcast_refresh(priv);
+}
+
 static const struct ipoib_sa_client sa_client = {
 	.path_done = path_done,
 	.join_done = join_done,
 	.leave_done = leave_done,
 	.list_done = list_done,
 	.reset = memberships_lost,
+	.refresh = refresh_memberships,
 };
 
 static int

@@ -2,18 +2,20 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* What the subnet administrator tells of the way to a port or a group. */
+/* The parameters of a PathRecord, or of a group's MCMemberRecord. */
 
 #ifndef IPOIB_WIRE_PATH_RECORD_H
 #define IPOIB_WIRE_PATH_RECORD_H
 
 #include <stdint.h>
 
-/* In host byte order, without the selector bits of SA records. */
+/* In host byte order, without the selector bits of SA records. It has no padding. */
 struct ipoib_path {
 	uint32_t qkey; /* Of a group only. */
 	uint32_t flow_label;
 	uint16_t dlid;
+	uint16_t slid; /* Of a path only, as is the P_Key. */
+	uint16_t pkey;
 	uint8_t sl;
 	uint8_t mtu;  /* enum ibv_mtu */
 	uint8_t rate; /* enum ibv_rate */

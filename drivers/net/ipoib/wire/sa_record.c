@@ -184,14 +184,16 @@ ipoib_sa_group_is_valid(const struct ipoib_path *group)
 	       mtu_is_valid(group->mtu);
 }
 
-static struct ipoib_path
-path_from_record(const struct ibv_path_record *record)
+struct ipoib_path
+ipoib_sa_path_from_record(const struct ibv_path_record *record)
 {
 	uint32_t flow_hop = be32toh(record->flowlabel_hoplimit);
 
 	return (struct ipoib_path){
 		.flow_label = flow_hop >> 8 & 0xfffff,
 		.dlid = be16toh(record->dlid),
+		.slid = be16toh(record->slid),
+		.pkey = be16toh(record->pkey),
 		.sl = be16toh(record->qosclass_sl) & 0xf,
 		.mtu = umad_sa_get_rate_mtu_or_life(record->mtu),
 		.rate = umad_sa_get_rate_mtu_or_life(record->rate),
@@ -211,7 +213,7 @@ ipoib_sa_decode_path(const struct umad_sa_packet *mad, const union ibv_gid *dgid
 	if (status != 0)
 		return status;
 	memcpy(&record, mad->data, sizeof(record));
-	*path = path_from_record(&record);
+	*path = ipoib_sa_path_from_record(&record);
 	if (memcmp(&record.dgid, dgid, sizeof(*dgid)) != 0 || !ipoib_sa_path_is_valid(path))
 		return -EPROTO;
 	return 0;

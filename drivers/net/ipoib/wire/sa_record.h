@@ -48,7 +48,9 @@ int ipoib_sa_decode_join(const struct umad_sa_packet *mad, const union ibv_gid *
 int ipoib_sa_decode_list(const struct umad_sa_packet *mad, size_t len, uint16_t pkey,
 			 union ibv_gid **mgids, unsigned int *count);
 
-/* Whether packets can be sent that way, to a port and to a group. */
+struct ipoib_path ipoib_sa_path_from_record(const struct ibv_path_record *record);
+
+/* Whether the LID and the MTU are those of a unicast path, and of a multicast group. */
 bool ipoib_sa_path_is_valid(const struct ipoib_path *path);
 bool ipoib_sa_group_is_valid(const struct ipoib_path *group);
 
