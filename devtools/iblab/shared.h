@@ -52,6 +52,10 @@
 	X(deaf_to_cm, 0, 0, 1)                                                                     \
 	X(blank_pkeys, 0, 0, 1)                                                                    \
 	X(next_qpn, 0x108, 2, 0xfffffe)                                                            \
+	X(granted_vectors, IBLAB_MAX_VECTORS, 1, IBLAB_MAX_VECTORS)                                \
+	X(granted_inline, 1024, 0, 1024)                                                           \
+	X(granted_send_sge, 32, 1, 32)                                                             \
+	X(granted_recv_sge, 32, 1, 32)                                                             \
 	X(hold_sends, 0, 0, 1)                                                                     \
 	X(rx_patience_ms, 0, 0, 1000)                                                              \
 	X(out_of_buffer_base, 0, 0, UINT32_MAX)                                                    \

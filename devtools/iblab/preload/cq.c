@@ -33,6 +33,8 @@ create_cq(struct context *context, const struct command *command)
 	struct cq *cq;
 	int ret;
 
+	if (request.comp_vector >= context->hca.adapter->settings.granted_vectors)
+		return -ENOSPC;
 	if (request.comp_vector >= context->vectors || request.cqe >= MAX_CQE ||
 	    (request.comp_channel >= 0 && channel == NULL))
 		return -EINVAL;

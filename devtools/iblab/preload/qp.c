@@ -36,6 +36,8 @@ static int
 check_request(const struct context *context, const struct ib_uverbs_ex_create_qp *request,
 	      const struct mlx5_ib_create_qp *vendor)
 {
+	const struct iblab_settings *settings = &context->hca.adapter->settings;
+
 	if ((request->qp_type != IBV_QPT_UD && request->qp_type != IBV_QPT_RC) ||
 	    (request->create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0 ||
 	    request->comp_mask != 0 || (vendor->flags & MLX5_QP_FLAG_SIGNATURE) ||
@@ -44,6 +46,10 @@ check_request(const struct context *context, const struct ib_uverbs_ex_create_qp
 	if (request->max_send_sge > MAX_SEND_ENTRIES ||
 	    (!request->is_srq && request->max_recv_sge > MAX_RECEIVE_ENTRIES) ||
 	    vendor->sq_wqe_count > MAX_QUEUE || vendor->rq_wqe_count > MAX_QUEUE)
+		return -EINVAL;
+	if (request->max_inline_data > settings->granted_inline ||
+	    request->max_send_sge > settings->granted_send_sge ||
+	    (!request->is_srq && request->max_recv_sge > settings->granted_recv_sge))
 		return -EINVAL;
 	return 0;
 }

@@ -71,6 +71,7 @@ sources = files(
         'ring/cq.c',
         'ring/hca.c',
         'ring/hca_port.c',
+        'ring/hca_qp.c',
         'ring/mr.c',
         'ring/rq.c',
         'ring/sq.c',

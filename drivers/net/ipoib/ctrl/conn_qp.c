@@ -13,9 +13,6 @@
 #define RNR_TIMER_80_US 6
 #define RNR_TIMER_10_MS 20
 
-/* The fewest gather entries that take the largest packet, all of it copied. */
-#define MIN_SEND_SGE 10
-
 /*
  * libmlx5 sizes a WQE for every operation that the QP may do, so it grants 30 gather entries only
  * to a QP that declares that it just sends. Other providers do not know that declaration.
@@ -24,25 +21,19 @@ static struct ibv_qp *
 create_sending(const struct ipoib_hca *hca, const struct ipoib_rc_conf *conf,
 	       struct ibv_qp_init_attr_ex *attr)
 {
-	unsigned int sges = RTE_MIN(hca->attr.max_sge, IPOIB_RC_MAX_SGE);
 	bool declare = mlx5dv_is_supported(hca->context->device);
-	struct ibv_qp *qp;
 
 	attr->send_cq = conf->sq->cq.verbs;
 	if (declare) {
 		attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 		attr->send_ops_flags = IBV_QP_EX_WITH_SEND;
 	}
-	do {
-		attr->cap = (struct ibv_qp_cap){
-			.max_send_wr = conf->depth,
-			.max_send_sge = sges,
-			.max_inline_data = conf->max_inline,
-		};
-		qp = ipoib_hca_create_qp(hca, attr);
-		sges -= 2;
-	} while (qp == NULL && errno == EINVAL && sges >= MIN_SEND_SGE);
-	return qp;
+	attr->cap = (struct ibv_qp_cap){
+		.max_send_wr = conf->depth,
+		.max_send_sge = RTE_MIN(hca->attr.max_sge, IPOIB_RC_MAX_SGE),
+		.max_inline_data = conf->max_inline,
+	};
+	return ipoib_hca_create_qp(hca, attr);
 }
 
 static int

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "ring/cq.h"
+#include "util/log.h"
 
 /* The word of the doorbell record that arms, after the one with the consumer index. */
 #define DBREC_ARM 1
@@ -44,16 +45,16 @@ create_direct(struct ipoib_cq *cq, const struct ipoib_hca *hca, struct ibv_cq_in
 	return 0;
 }
 
-int
-ipoib_cq_create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
-		struct ibv_comp_channel *channel, unsigned int vector)
+static int
+create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
+       struct ibv_comp_channel *channel, unsigned int vector)
 {
 	static const struct mlx5_cqe64 written;
 	struct ibv_cq_init_attr_ex attr = {
 		.cqe = entries,
 		.cq_context = cq,
 		.channel = channel,
-		.comp_vector = vector % RTE_MAX(hca->context->num_comp_vectors, 1),
+		.comp_vector = vector,
 	};
 
 	*cq = (struct ipoib_cq){0};
@@ -62,6 +63,32 @@ ipoib_cq_create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int e
 	cq->next = &written;
 	cq->verbs = ibv_create_cq(hca->context, entries, cq, channel, attr.comp_vector);
 	return cq->verbs != NULL ? 0 : ipoib_errno();
+}
+
+/*
+ * From Linux 6.6 a vector gets its interrupt on first use (mlx5_comp_eqn_get()), and a virtual
+ * function may have none left. Vector 0 always has one.
+ */
+int
+ipoib_cq_create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
+		struct ibv_comp_channel *channel, unsigned int vector)
+{
+	int ret;
+
+	vector %= RTE_MAX(hca->context->num_comp_vectors, 1);
+	ret = create(cq, hca, entries, channel, vector);
+	if (ret != 0 && ret != -ENOMEM && vector != 0) {
+		IPOIB_LOG_LIMITED(NOTICE,
+				  "%s refuses completion vector %u, so queues share vector 0",
+				  ibv_get_device_name(hca->context->device), vector);
+		ret = create(cq, hca, entries, channel, 0);
+	}
+	if (ret == -EINVAL)
+		IPOIB_LOG_LIMITED(
+			ERR,
+			"%s refuses a completion queue of %u entries: set the queues up with fewer descriptors",
+			ibv_get_device_name(hca->context->device), entries);
+	return ret;
 }
 
 void

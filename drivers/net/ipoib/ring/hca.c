@@ -362,30 +362,6 @@ ipoib_reg_mr(struct ibv_pd *pd, void *addr, size_t len, bool writable)
 			  (writable ? IBV_ACCESS_LOCAL_WRITE : 0) | relaxed_ordering());
 }
 
-struct ibv_qp *
-ipoib_hca_create_qp(const struct ipoib_hca *hca, struct ibv_qp_init_attr_ex *attr)
-{
-	/* Otherwise a short RC message lands in the CQE and not in its buffer. */
-	struct mlx5dv_qp_init_attr direct = {
-		.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
-		.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE,
-	};
-	struct ibv_qp_cap wanted = attr->cap;
-
-	attr->comp_mask |= IBV_QP_INIT_ATTR_PD;
-	attr->pd = hca->pd;
-	for (;;) {
-		struct ibv_qp *qp = hca->direct ? mlx5dv_create_qp(hca->context, attr, &direct)
-						: ibv_create_qp_ex(hca->context, attr);
-
-		/* No device attribute gives the inline limit. */
-		if (qp != NULL || errno != EINVAL || wanted.max_inline_data == 0)
-			return qp;
-		wanted.max_inline_data /= 2;
-		attr->cap = wanted;
-	}
-}
-
 void
 ipoib_hca_ah_attr(const struct ipoib_hca *hca, const struct ipoib_path *path, const void *dgid,
 		  struct ibv_ah_attr *attr)

@@ -88,8 +88,9 @@ int ipoib_hca_pkeys(struct ipoib_hca *hca, const struct ibv_port_attr *attr,
 struct ibv_mr *ipoib_reg_mr(struct ibv_pd *pd, void *addr, size_t len, bool writable);
 
 /*
- * Creates a QP in the adapter's PD, fit for either datapath. Where the adapter cannot inline as
- * much as attr->cap asks, it settles for less, and attr->cap tells. NULL with errno on failure.
+ * Creates a QP in the adapter's PD, fit for either datapath. Where the adapter refuses as much
+ * inline data or as many gather entries as attr->cap asks, it settles for less, and attr->cap
+ * tells. NULL with errno on failure; a refusal is logged with the feature and the cure.
  */
 struct ibv_qp *ipoib_hca_create_qp(const struct ipoib_hca *hca, struct ibv_qp_init_attr_ex *attr);
 
