@@ -149,7 +149,7 @@ node_stop(struct node *node)
 	for (unsigned int i = 0; i < node->count; i++)
 		conn_close(&node->conns[i]);
 	ipoib_cm_remove_user(node->cm, &node->user);
-	require(ipoib_cm_stats(node->cm)->ids <= IPOIB_CM_MAX_LINGERING, "a bounded table");
+	require(node_ids(node) <= IPOIB_CM_MAX_LINGERING, "a bounded table");
 	ipoib_cm_destroy(node->cm);
 	net.count = on_wire;
 }
@@ -216,6 +216,30 @@ node_open_conns(const struct node *node)
 	for (unsigned int i = 0; i < node->count; i++)
 		open += node->conns[i].id != NULL;
 	return open;
+}
+
+unsigned int
+node_ids(const struct node *node)
+{
+	const struct ipoib_cm_id *id;
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < IPOIB_CM_BUCKETS; i++) {
+		LIST_FOREACH(id, &node->cm->by_id[i], by_id)
+			count++;
+	}
+	return count;
+}
+
+unsigned int
+node_disconnecting(const struct node *node)
+{
+	const struct ipoib_cm_id *id;
+	unsigned int count = 0;
+
+	TAILQ_FOREACH(id, &node->cm->lingering, by_age)
+		count += id->state == IPOIB_CM_DREQ_SENT;
+	return count;
 }
 
 struct flight

@@ -7,7 +7,7 @@
 #ifndef CM_NET_H
 #define CM_NET_H
 
-#include "mad/cm.h"
+#include "mad/cm_id.h"
 #include "util/timer.h"
 
 #define NET_QUEUE 4096
@@ -65,6 +65,9 @@ void node_restart(struct node *node);
 struct conn *node_connect(struct node *node);
 void conn_close(struct conn *conn);
 unsigned int node_open_conns(const struct node *node);
+/* How many connections its CM has, closed ones included; and of those, how many await a DREP. */
+unsigned int node_ids(const struct node *node);
+unsigned int node_disconnecting(const struct node *node);
 
 /* Takes a message off the wire. */
 struct flight net_take(unsigned int index);

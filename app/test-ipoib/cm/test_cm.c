@@ -69,12 +69,6 @@ paired(const struct conn *active, const struct conn *passive)
 	       active->link.receive_psn == passive->link.send_psn;
 }
 
-static unsigned int
-ids(const struct node *node)
-{
-	return ipoib_cm_stats(node->cm)->ids;
-}
-
 static struct conn *
 establish(struct node *node)
 {
@@ -172,12 +166,12 @@ test_linux_rejection_ends_a_request(void)
 
 	rej.remote_id = net_take_msg().local_id;
 	node_receive_msg(&net.a, &rej);
-	ASSERT_TRUE(conn->why == -ECONNREFUSED && ids(&net.a) == 0 && net.count == 0);
+	ASSERT_TRUE(conn->why == -ECONNREFUSED && node_ids(&net.a) == 0 && net.count == 0);
 	return TEST_SUCCESS;
 }
 
 static int
-test_malformed_messages_are_counted(void)
+test_malformed_messages_are_ignored(void)
 {
 	/* Base version, class, class version, method and attribute. */
 	const unsigned int offsets[] = {0, 1, 2, 3, 16, 17};
@@ -189,8 +183,7 @@ test_malformed_messages_are_counted(void)
 		((uint8_t *)&mad)[offsets[i]] ^= 0x08;
 		node_receive(&net.b, &mad, sizeof(mad));
 	}
-	ASSERT_EQ(ipoib_cm_stats(net.b.cm)->ignored, 1 + RTE_DIM(offsets));
-	ASSERT_TRUE(net.count == 0 && ids(&net.b) == 0);
+	ASSERT_TRUE(net.count == 0 && node_ids(&net.b) == 0);
 	return TEST_SUCCESS;
 }
 
@@ -201,7 +194,7 @@ test_malformed_messages_are_counted(void)
 		node_receive_msg(&net.b, &req);                                                    \
 		rej = net_take_msg();                                                              \
 		TEST_ASSERT(rej.type == UMAD_CM_ATTR_REJ && rej.reason == (why) &&                 \
-				    rej.remote_id == req.local_id && ids(&net.b) == 0,             \
+				    rej.remote_id == req.local_id && node_ids(&net.b) == 0,        \
 			    #change);                                                              \
 	} while (0)
 
@@ -268,7 +261,7 @@ test_request_with_a_grh_must_name_its_sender(void)
 	net.a.port.gid.raw[15] ^= 0x40;
 	net_deliver(&flight);
 	ASSERT_EQ(net_take_msg().reason, IPOIB_CM_REJ_INVALID_GID);
-	ASSERT_EQ(ids(&net.b), 0);
+	ASSERT_EQ(node_ids(&net.b), 0);
 	return TEST_SUCCESS;
 }
 
@@ -312,10 +305,10 @@ test_crossing_disconnects_end_at_once(void)
 {
 	conn_close(establish(&net.a));
 	conn_close(&net.b.conns[0]);
-	ASSERT_EQ(ipoib_cm_stats(net.a.cm)->disconnecting, 1);
+	ASSERT_EQ(node_disconnecting(&net.a), 1);
 	net_flush();
-	ASSERT_EQ(ipoib_cm_stats(net.a.cm)->disconnecting, 0);
-	ASSERT_EQ(ipoib_cm_stats(net.b.cm)->disconnecting, 0);
+	ASSERT_EQ(node_disconnecting(&net.a), 0);
+	ASSERT_EQ(node_disconnecting(&net.b), 0);
 	return TEST_SUCCESS;
 }
 
@@ -328,7 +321,7 @@ test_silent_peer_is_given_up_in_four_seconds(void)
 	ASSERT_EQ(conn->why, 0);
 	lose_everything_for(1000);
 	ASSERT_EQ(conn->why, -ETIMEDOUT);
-	ASSERT_TRUE(net.sent[UMAD_CM_ATTR_REQ] == 1 + IPOIB_CM_RETRIES && ids(&net.a) == 0);
+	ASSERT_TRUE(net.sent[UMAD_CM_ATTR_REQ] == 1 + IPOIB_CM_RETRIES && node_ids(&net.a) == 0);
 	return TEST_SUCCESS;
 }
 
@@ -489,9 +482,9 @@ test_flood_of_requests_keeps_the_table_bounded(void)
 		req.ca_guid++;
 		node_receive_msg(&net.b, &req);
 	}
-	ASSERT_EQ(ids(&net.b), IPOIB_CM_MAX_DEFERRED + IPOIB_CM_MAX_LINGERING);
+	ASSERT_EQ(node_ids(&net.b), IPOIB_CM_MAX_DEFERRED + IPOIB_CM_MAX_LINGERING);
 	lose_everything_for(FOREVER_MS);
-	ASSERT_EQ(ids(&net.b), 0);
+	ASSERT_EQ(node_ids(&net.b), 0);
 	return TEST_SUCCESS;
 }
 
@@ -565,7 +558,7 @@ connect_scenario(unsigned int plan)
 		spoilt += rest % FAULTS == LOSE || rest % FAULTS == DELAY;
 	run_with_faults(plan);
 	if (spoilt > IPOIB_CM_RETRIES && conn->id == NULL)
-		ASSERT_EQ(ids(&net.a) + ids(&net.b), 0);
+		ASSERT_EQ(node_ids(&net.a) + node_ids(&net.b), 0);
 	else
 		ASSERT_TRUE(net.b.count == 1 && paired(conn, &net.b.conns[0]));
 	return TEST_SUCCESS;
@@ -596,7 +589,7 @@ early_close_scenario(unsigned int plan)
 	net_deliver(&req);
 	conn_close(&net.b.conns[0]);
 	run_with_faults(plan);
-	ASSERT_EQ(ids(&net.a) + ids(&net.b), 0);
+	ASSERT_EQ(node_ids(&net.a) + node_ids(&net.b), 0);
 	return TEST_SUCCESS;
 }
 
@@ -605,9 +598,9 @@ disconnect_scenario(unsigned int plan)
 {
 	conn_close(establish(&net.a));
 	run_with_faults(plan);
-	ASSERT_EQ(ids(&net.a), 0);
+	ASSERT_EQ(node_ids(&net.a), 0);
 	/* Only the loss of all six DREQs leaves the peer to find out for itself. */
-	ASSERT_EQ(ids(&net.b), net.sent[UMAD_CM_ATTR_DREP] == 0);
+	ASSERT_EQ(node_ids(&net.b), net.sent[UMAD_CM_ATTR_DREP] == 0);
 	return TEST_SUCCESS;
 }
 
@@ -675,7 +668,7 @@ static struct unit_test_suite suite = {
 			CASE(test_linux_request_is_accepted_with_a_reply_like_its_own),
 			CASE(test_request_is_like_that_of_linux_and_takes_its_reply),
 			CASE(test_linux_rejection_ends_a_request),
-			CASE(test_malformed_messages_are_counted),
+			CASE(test_malformed_messages_are_ignored),
 			CASE(test_unusable_requests_are_rejected_with_their_reason),
 			CASE(test_limited_member_routed_request_and_rfc_service_are_accepted),
 			CASE(test_port_that_requires_a_grh_gets_one_on_both_sides),

@@ -121,7 +121,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		run_step(&script);
 	net_run(SETTLE_MS);
 	for (unsigned int n = 0; n < 2; n++) {
-		if (ipoib_cm_stats(nodes[n]->cm)->ids != node_open_conns(nodes[n]))
+		if (node_ids(nodes[n]) != node_open_conns(nodes[n]))
 			abort();
 	}
 	for (unsigned int n = 0; n < 2; n++) {
@@ -129,7 +129,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			conn_close(&nodes[n]->conns[i]);
 	}
 	net_run(SETTLE_MS);
-	if (ipoib_cm_stats(net.a.cm)->ids + ipoib_cm_stats(net.b.cm)->ids != 0)
+	if (node_ids(&net.a) + node_ids(&net.b) != 0)
 		abort();
 	net_stop();
 	return 0;

@@ -51,6 +51,7 @@ sources = files(
         'mad/cm.c',
         'mad/cm_agent.c',
         'mad/cm_id.c',
+        'mad/cm_send.c',
         'mad/sa.c',
         'mad/sa_cleanup.c',
         'mad/sa_group.c',

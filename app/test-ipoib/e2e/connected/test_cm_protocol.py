@@ -12,7 +12,7 @@ from harness.unit import run_unit
 SOURCES = ["app/test-ipoib/fuzz/fuzz_cm.c", "app/test-ipoib/cm/cm_net.c",
            "app/test-ipoib/fake_clock.c",
            *(f"drivers/net/ipoib/{part}.c"
-             for part in ("mad/cm", "mad/cm_id", "util/timer", "wire/cm_msg"))]
+             for part in ("mad/cm", "mad/cm_id", "mad/cm_send", "util/timer", "wire/cm_msg"))]
 CM_HEADER = bytes([1, 7, 2, 3, 0, 0, 0, 0])
 
 

@@ -12,7 +12,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "mad/cm_id.h"
+#include "mad/cm_send.h"
 #include "wire/addr.h"
 
 #define QPN_MASK 0xffffffu
@@ -30,16 +30,9 @@
 #define ACK_TIMEOUT 16
 #define SEND_RETRIES 4
 
-/*
- * A REP says how often the requester may retry when our receive queue is empty. We ask for no
- * limit, since we watch our senders, and grant that to whoever asks. Linux asks for none and gets
- * a few: with no limit, a stopped port of ours would block its whole interface.
- */
-#define FEW_RNR_RETRIES 6
-
+/* A request for which the user has no room is offered again for 2 s, which our MRA covers. */
 #define DEFER_MS 20
 #define DEFER_TRIES 100
-#define DEFER_TIMEOUT 19 /* Covers those 2 s. */
 #define STALE_TRIES 3
 #define TIMEWAIT_MS 4000
 
@@ -49,135 +42,16 @@ timeout_ms(uint8_t exponent)
 	return ((UINT64_C(4096) << exponent) + 999999) / 1000000;
 }
 
-static void
-transmit(struct ipoib_cm *cm, const struct ipoib_umad_addr *to, const struct ipoib_cm_msg *msg)
-{
-	struct umad_packet mad;
-
-	cm->stats.rejected += msg->type == UMAD_CM_ATTR_REJ;
-	ipoib_cm_msg_encode(msg, &mad);
-	cm->env.send(cm->env.arg, to, &mad);
-}
-
-/* Sends a REJ or a DREP for a message that may match no connection of ours. */
-static void
-reply_without_id(struct ipoib_cm *cm, const struct ipoib_umad_addr *to,
-		 const struct ipoib_cm_msg *cause, uint16_t type, enum ipoib_cm_reason reason)
-{
-	struct ipoib_cm_msg msg = {
-		.type = type,
-		.tid = cause->tid,
-		.local_id = cause->remote_id,
-		.remote_id = cause->local_id,
-		.subject =
-			cause->type == UMAD_CM_ATTR_REP ? IPOIB_CM_ABOUT_REP : IPOIB_CM_ABOUT_REQ,
-		.reason = reason,
-	};
-
-	transmit(cm, to, &msg);
-}
-
-/* What the messages of a connection share; each kind's layout takes the fields that it has. */
-static struct ipoib_cm_msg
-message(const struct ipoib_cm_id *id, uint16_t type)
-{
-	bool retry_forever = id->active || id->link.rnr_retries == IPOIB_CM_RNR_FOREVER;
-
-	return (struct ipoib_cm_msg){
-		.type = type,
-		.tid = id->tid,
-		.local_id = id->local_id,
-		.remote_id = id->has_peer ? id->remote_id : 0,
-		.ca_guid = id->user->ca_guid,
-		.qpn = id->end.qpn,
-		.psn = id->link.receive_psn,
-		.rnr_retries = retry_forever ? IPOIB_CM_RNR_FOREVER : FEW_RNR_RETRIES,
-		.srq = 1,
-		.ack_delay = id->user->ack_delay,
-		.ud_qpn = id->link.local_ud_qpn,
-		.receive_size = id->user->receive_size,
-		.subject = IPOIB_CM_ABOUT_REQ,
-		.service_timeout = DEFER_TIMEOUT,
-	};
-}
-
-static void
-send_simple(const struct ipoib_cm_id *id, uint16_t type)
-{
-	struct ipoib_cm_msg msg = message(id, type);
-
-	transmit(id->cm, &id->route, &msg);
-}
-
-static void
-send_req(const struct ipoib_cm_id *id)
-{
-	const struct ipoib_ib_port *port = id->user->port;
-	const struct ipoib_path *path = &id->link.path;
-	struct ipoib_cm_msg msg = message(id, UMAD_CM_ATTR_REQ);
-
-	msg.service_id = IPOIB_CM_SERVICE_LINUX | id->link.remote_ud_qpn;
-	msg.transport = IPOIB_CM_TRANSPORT_RC;
-	msg.remote_timeout = IPOIB_CM_TIMEOUT;
-	msg.local_timeout = IPOIB_CM_TIMEOUT;
-	msg.cm_retries = IPOIB_CM_RETRIES;
-	msg.retries = SEND_RETRIES;
-	msg.ack_timeout = ACK_TIMEOUT;
-	/* As in a path record: the peer looks for the partition, not for our membership. */
-	msg.pkey = port->pkey | IPOIB_PKEY_FULL;
-	msg.local_lid = port->lid | id->link.src_path_bits;
-	msg.local_gid = port->gid;
-	msg.remote_lid = path->dlid;
-	msg.remote_gid = id->link.remote_gid;
-	msg.flow_label = path->flow_label;
-	msg.mtu = path->mtu;
-	msg.rate = path->rate;
-	msg.traffic_class = path->traffic_class;
-	msg.hop_limit = path->hop_limit;
-	msg.sl = path->sl;
-	msg.subnet_local = path->hop_limit <= 1;
-	transmit(id->cm, &id->route, &msg);
-}
-
-static void
-send_rej(const struct ipoib_cm_id *id, enum ipoib_cm_subject subject, enum ipoib_cm_reason reason)
-{
-	struct ipoib_cm_msg msg = message(id, UMAD_CM_ATTR_REJ);
-
-	msg.subject = subject;
-	msg.reason = reason;
-	/* The peer may not know our ID yet, and then finds the connection by the GUID. */
-	if (reason == IPOIB_CM_REJ_TIMEOUT)
-		msg.info_length = sizeof(msg.ca_guid);
-	else
-		msg.ca_guid = 0;
-	transmit(id->cm, &id->route, &msg);
-}
-
-static void
-send_dreq(const struct ipoib_cm_id *id)
-{
-	struct ipoib_cm_msg msg = {
-		.type = UMAD_CM_ATTR_DREQ,
-		.tid = id->tid,
-		.local_id = id->local_id,
-		.remote_id = id->remote_id,
-		.qpn = id->link.remote_qpn,
-	};
-
-	transmit(id->cm, &id->route, &msg);
-}
-
 /* Sends the message that the state is named for, and waits for its answer. */
 static void
 send_pending(struct ipoib_cm_id *id)
 {
 	if (id->state == IPOIB_CM_REQ_SENT)
-		send_req(id);
+		ipoib_cm_send_req(id);
 	else if (id->state == IPOIB_CM_REP_SENT)
-		send_simple(id, UMAD_CM_ATTR_REP);
+		ipoib_cm_send(id, UMAD_CM_ATTR_REP);
 	else
-		send_dreq(id);
+		ipoib_cm_send_dreq(id);
 	ipoib_timer_set(&id->timer, timeout_ms(IPOIB_CM_TIMEOUT));
 }
 
@@ -206,10 +80,10 @@ void
 ipoib_cm_close(struct ipoib_cm_id *id)
 {
 	if (id->state == IPOIB_CM_REQ_SENT) {
-		send_rej(id, IPOIB_CM_ABOUT_OTHER, IPOIB_CM_REJ_TIMEOUT);
+		ipoib_cm_send_rej(id, IPOIB_CM_ABOUT_OTHER, IPOIB_CM_REJ_TIMEOUT);
 		enter_timewait(id);
 	} else if (id->state == IPOIB_CM_DEFERRED) {
-		send_rej(id, IPOIB_CM_ABOUT_REQ, IPOIB_CM_REJ_NO_RESOURCES);
+		ipoib_cm_send_rej(id, IPOIB_CM_ABOUT_REQ, IPOIB_CM_REJ_NO_RESOURCES);
 		enter_timewait(id);
 	} else {
 		/* The kernel refuses a MAD while one with the same transaction ID is on its way. */
@@ -242,8 +116,7 @@ reject_if_stale(struct ipoib_cm *cm, const struct ipoib_umad_addr *from,
 
 	if (old == NULL)
 		return false;
-	cm->stats.stale++;
-	reply_without_id(cm, from, msg, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
+	ipoib_cm_send_reply(cm, from, msg, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
 	end_and_notify(old, ipoib_cm_close, -ESTALE);
 	return true;
 }
@@ -267,12 +140,12 @@ complete_connect(struct ipoib_cm_id *id, const struct ipoib_cm_msg *rep)
 	if (is_data_qpn(rep->qpn) && rep->receive_size >= MIN_RECEIVE_SIZE)
 		ret = id->user->ops->connected(id->end.owner, &id->link);
 	if (ret != 0) {
-		send_rej(id, IPOIB_CM_ABOUT_REP, IPOIB_CM_REJ_CONSUMER);
+		ipoib_cm_send_rej(id, IPOIB_CM_ABOUT_REP, IPOIB_CM_REJ_CONSUMER);
 		end_and_notify(id, enter_timewait, ret);
 		return;
 	}
 	ipoib_cm_id_enter(id, IPOIB_CM_ESTABLISHED);
-	send_simple(id, UMAD_CM_ATTR_RTU);
+	ipoib_cm_send(id, UMAD_CM_ATTR_RTU);
 }
 
 static void
@@ -282,10 +155,10 @@ on_rep(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ipo
 	bool seen = id != NULL && id->active && id->remote_id == rep->local_id;
 
 	if (seen && id->state == IPOIB_CM_ESTABLISHED) {
-		cm->stats.repeated++;
-		send_simple(id, UMAD_CM_ATTR_RTU);
+		/* Our RTU was lost. */
+		ipoib_cm_send(id, UMAD_CM_ATTR_RTU);
 	} else if (seen || id == NULL || id->state != IPOIB_CM_REQ_SENT) {
-		reply_without_id(cm, from, rep, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_INVALID_ID);
+		ipoib_cm_send_reply(cm, from, rep, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_INVALID_ID);
 	} else if (reject_if_stale(cm, from, rep)) {
 		/* Our REQ stays open for another REP, unless the owner has just closed it. */
 		id = ipoib_cm_id_find(cm, rep->remote_id);
@@ -390,12 +263,12 @@ offer_to_user(struct ipoib_cm_id *id)
 	if (ret == 0) {
 		start_exchange(id, IPOIB_CM_REP_SENT);
 	} else if (ret == -EAGAIN && is_new && id->cm->deferred_count < IPOIB_CM_MAX_DEFERRED) {
-		send_simple(id, UMAD_CM_ATTR_MRA);
+		ipoib_cm_send(id, UMAD_CM_ATTR_MRA);
 		defer(id);
 	} else if (ret == -EAGAIN && !is_new && id->tries_left-- > 0) {
 		ipoib_timer_set(&id->timer, DEFER_MS);
 	} else {
-		send_rej(id, IPOIB_CM_ABOUT_REQ, IPOIB_CM_REJ_NO_RESOURCES);
+		ipoib_cm_send_rej(id, IPOIB_CM_ABOUT_REQ, IPOIB_CM_REJ_NO_RESOURCES);
 		enter_timewait(id);
 	}
 }
@@ -412,11 +285,10 @@ on_timeout(void *arg)
 	} else if (id->state == IPOIB_CM_REP_SENT && id->user->ops->has_received(id->end.owner)) {
 		ipoib_cm_id_enter(id, IPOIB_CM_ESTABLISHED);
 	} else if (id->tries_left-- > 0) {
-		id->cm->stats.repeated++;
 		send_pending(id);
 	} else {
 		if (id->state != IPOIB_CM_DREQ_SENT)
-			send_rej(id, IPOIB_CM_ABOUT_OTHER, IPOIB_CM_REJ_TIMEOUT);
+			ipoib_cm_send_rej(id, IPOIB_CM_ABOUT_OTHER, IPOIB_CM_REJ_TIMEOUT);
 		end_and_notify(id, enter_timewait, -ETIMEDOUT);
 	}
 }
@@ -465,13 +337,12 @@ static void
 on_repeated_req(struct ipoib_cm_id *id, const struct ipoib_umad_addr *from,
 		const struct ipoib_cm_msg *req)
 {
-	id->cm->stats.repeated++;
 	if (id->state == IPOIB_CM_REP_SENT)
-		send_simple(id, UMAD_CM_ATTR_REP);
+		ipoib_cm_send(id, UMAD_CM_ATTR_REP);
 	else if (id->state == IPOIB_CM_DEFERRED)
-		send_simple(id, UMAD_CM_ATTR_MRA);
+		ipoib_cm_send(id, UMAD_CM_ATTR_MRA);
 	else if (id->state != IPOIB_CM_ESTABLISHED)
-		reply_without_id(id->cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
+		ipoib_cm_send_reply(id->cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_STALE);
 }
 
 static void
@@ -487,14 +358,14 @@ on_req(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ipo
 	}
 	reason = check_req(cm, from, req, &user);
 	if (reason != 0) {
-		reply_without_id(cm, from, req, UMAD_CM_ATTR_REJ, reason);
+		ipoib_cm_send_reply(cm, from, req, UMAD_CM_ATTR_REJ, reason);
 		return;
 	}
 	if (reject_if_stale(cm, from, req))
 		return;
 	id = ipoib_cm_id_new(cm, user, on_timeout);
 	if (id == NULL) {
-		reply_without_id(cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_NO_RESOURCES);
+		ipoib_cm_send_reply(cm, from, req, UMAD_CM_ATTR_REJ, IPOIB_CM_REJ_NO_RESOURCES);
 		return;
 	}
 	ipoib_cm_id_set_peer(id, req->ca_guid, req->local_id);
@@ -561,7 +432,7 @@ on_dreq(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const struct ip
 {
 	struct ipoib_cm_id *id = find_connection(cm, dreq);
 
-	reply_without_id(cm, from, dreq, UMAD_CM_ATTR_DREP, 0);
+	ipoib_cm_send_reply(cm, from, dreq, UMAD_CM_ATTR_DREP, 0);
 	if (id != NULL && id->end.qpn == dreq->qpn && id->state != IPOIB_CM_TIMEWAIT)
 		end_and_notify(id, enter_timewait, -ECONNRESET);
 }
@@ -572,8 +443,8 @@ on_answer(struct ipoib_cm *cm, const struct ipoib_cm_msg *msg)
 	struct ipoib_cm_id *id = find_connection(cm, msg);
 
 	if (id == NULL)
-		cm->stats.ignored++;
-	else if (msg->type == UMAD_CM_ATTR_REJ)
+		return;
+	if (msg->type == UMAD_CM_ATTR_REJ)
 		on_rej(id, msg);
 	else if (msg->type == UMAD_CM_ATTR_MRA)
 		on_mra(id, msg);
@@ -590,8 +461,8 @@ ipoib_cm_receive(struct ipoib_cm *cm, const struct ipoib_umad_addr *from, const 
 	struct ipoib_cm_msg msg;
 
 	if (ipoib_cm_msg_decode(mad, length, &msg) != 0)
-		cm->stats.ignored++;
-	else if (msg.type == UMAD_CM_ATTR_REQ)
+		return;
+	if (msg.type == UMAD_CM_ATTR_REQ)
 		on_req(cm, from, &msg);
 	else if (msg.type == UMAD_CM_ATTR_REP)
 		on_rep(cm, from, &msg);

@@ -110,20 +110,10 @@ struct ipoib_cm_request {
 	uint32_t local_ud_qpn;
 };
 
-struct ipoib_cm_stats {
-	uint64_t ignored; /* Messages that were malformed or matched no connection. */
-	uint64_t repeated;
-	uint64_t rejected; /* By us. */
-	uint64_t stale;
-	unsigned int ids;
-	unsigned int disconnecting;
-};
-
 /* Returns NULL without memory. */
 struct ipoib_cm *ipoib_cm_create(const struct ipoib_cm_env *env);
 /* All users must have gone. */
 void ipoib_cm_destroy(struct ipoib_cm *cm);
-const struct ipoib_cm_stats *ipoib_cm_stats(const struct ipoib_cm *cm);
 
 void ipoib_cm_add_user(struct ipoib_cm *cm, struct ipoib_cm_user *user);
 /* The user must have closed its connections. */

@@ -36,12 +36,6 @@ ipoib_cm_destroy(struct ipoib_cm *cm)
 	free(cm);
 }
 
-const struct ipoib_cm_stats *
-ipoib_cm_stats(const struct ipoib_cm *cm)
-{
-	return &cm->stats;
-}
-
 /* SplitMix64. A generator of its own makes a run repeatable from its seed. */
 uint32_t
 ipoib_cm_random(struct ipoib_cm *cm)
@@ -121,7 +115,6 @@ ipoib_cm_id_new(struct ipoib_cm *cm, struct ipoib_cm_user *user, void (*timeout)
 	id->user = user;
 	id->timer = (struct ipoib_timer){.fn = timeout, .arg = id};
 	ipoib_cm_id_rename(id);
-	cm->stats.ids++;
 	return id;
 }
 
@@ -146,7 +139,6 @@ leave_state(struct ipoib_cm_id *id)
 	} else if (id->state >= IPOIB_CM_DREQ_SENT) {
 		TAILQ_REMOVE(&cm->lingering, id, by_age);
 		cm->lingering_count--;
-		cm->stats.disconnecting -= id->state == IPOIB_CM_DREQ_SENT;
 	}
 }
 
@@ -157,7 +149,6 @@ ipoib_cm_id_free(struct ipoib_cm_id *id)
 	LIST_REMOVE(id, by_id);
 	if (id->has_peer)
 		LIST_REMOVE(id, by_peer);
-	id->cm->stats.ids--;
 	free(id);
 }
 
@@ -178,6 +169,5 @@ ipoib_cm_id_enter(struct ipoib_cm_id *id, enum ipoib_cm_state state)
 		id->user = NULL;
 		TAILQ_INSERT_TAIL(&cm->lingering, id, by_age);
 		cm->lingering_count++;
-		cm->stats.disconnecting += state == IPOIB_CM_DREQ_SENT;
 	}
 }

@@ -2,7 +2,7 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* The CM's table of connections. For mad/cm.c alone. Control plane. */
+/* The CM's table of connections. For mad/cm*.c alone. Control plane. */
 
 #ifndef IPOIB_MAD_CM_ID_H
 #define IPOIB_MAD_CM_ID_H
@@ -32,9 +32,9 @@ struct ipoib_cm_id {
 	struct ipoib_cm_user *user;
 	struct ipoib_cm_end end;
 	enum ipoib_cm_state state;
-	bool active;
-	bool has_peer;
-	bool extended;	     /* By an MRA. */
+	bool active;	     /* We sent the REQ. */
+	bool has_peer;	     /* remote_guid and remote_id are known. */
+	bool extended;	     /* An MRA has lengthened the present wait. */
 	uint8_t stale_tries; /* REPs that the peer found stale. */
 	unsigned int tries_left;
 	struct ipoib_timer timer;
@@ -51,7 +51,6 @@ TAILQ_HEAD(ipoib_cm_queue, ipoib_cm_id);
 
 struct ipoib_cm {
 	struct ipoib_cm_env env;
-	struct ipoib_cm_stats stats;
 	LIST_HEAD(, ipoib_cm_user) users;
 	struct ipoib_cm_queue deferred;
 	struct ipoib_cm_queue lingering; /* Oldest first. */
