@@ -30,7 +30,7 @@ matching() {
 	printf '%s\n' "${files[@]}" | grep -E "$1" || true
 }
 
-# Prints the C files that meson compiles; the guest's kernel module has its own build.
+# Prints the C files that meson compiles.
 compiled() {
 	matching '\.c$' | grep -Fxf <(sed -n 's,^ *"file": "\.\./\(.*\)".*,\1,p' \
 		"$build/compile_commands.json") || true

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/daemon.h"
@@ -36,7 +37,7 @@ static const char usage_text[] =
 	"       iblab fault ADAPTER qp-error|send-error|cq-overrun [QPN]\n"
 	"       iblab set ADAPTER|subnet [NAME=VALUE...]\n"
 	"       iblab counters ADAPTER|subnet\n"
-	"       iblab objects ADAPTER\n"
+	"       iblab objects ADAPTER [kernel]\n"
 	"       iblab status [ADAPTER]\n"
 	"       iblab wait\n"
 	"       iblab down\n"
@@ -358,25 +359,53 @@ become(char **argv)
 	exit(errno == ENOENT ? 127 : 126);
 }
 
-/* ARGV starts with the host. An outside host may bring a program that runs commands on it. */
+/* That stays so when its guest has ended: a command for it must never run on this machine. */
+static bool
+runs_linux(const char *adapter)
+{
+	return access(text("%s/hosts/%.*s/pci0", lab_dir, (int)strcspn(adapter, ":"), adapter),
+		      F_OK) == 0;
+}
+
+/* ARGV is a command of iblab's, behind one word that may be overwritten. */
+_Noreturn static void
+become_part(const char *name, char **argv)
+{
+	argv[0] = find_part(name);
+	if (argv[0] == NULL)
+		die("%s is missing beside %s: run devtools/setup.sh", name, self);
+	become(argv);
+}
+
+/* Some settings and faults of a Linux host's adapter are work for its kernel. */
+static int
+tell_linux(char **argv)
+{
+	pid_t pid = fork();
+	int status;
+
+	if (pid == 0)
+		become_part("iblab-linux", argv);
+	return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0 ? 0 : -1;
+}
+
 _Noreturn static void
 exec_on_host(char **argv)
 {
-	const char *host = argv[0];
+	const char *host = argv[2];
 
 	close(connect_to_lab());
 	if (!host_name_valid(host) || access(text("%s/hosts/%s", lab_dir, host), F_OK) < 0)
 		die("no host '%s': 'iblab status' lists them", host);
-	argv[0] = text("%s/hosts/%s/exec", lab_dir, host);
-	if (access(argv[0], X_OK) == 0)
-		become(argv);
+	if (runs_linux(host))
+		become_part("iblab-linux", argv);
 	setenv("IBLAB_HOST", host, 1);
 	unsetenv("SYSFS_PATH");
 	prepend("LD_PRELOAD", find_preload(), ':');
 	prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ':');
 	/* Valgrind runs one thread at a time, and a poller would starve the model. */
 	prepend("VALGRIND_OPTS", "--fair-sched=yes", ' ');
-	become(argv + 1);
+	become(argv + 3);
 }
 
 /* The daemon has another current folder, and a silent LID change needs a fresh SA dump. */
@@ -393,6 +422,14 @@ pass_on(int argc, char **argv)
 	if (argc == 4 && strcmp(argv[0], "lid") == 0)
 		for (int i = 0; i < 2 && ret == 0; i++)
 			ret = command(fd, (const char *[]){"sm", "sweep", NULL});
+	if (argc > 2 && (strcmp(argv[0], "set") == 0 || strcmp(argv[0], "fault") == 0) &&
+	    runs_linux(argv[1])) {
+		/* The driver lets go of an adapter while that still answers. */
+		if (strcmp(argv[2], "remove") != 0)
+			return command(fd, (const char *const *)argv) < 0 ? -1
+									  : tell_linux(argv - 1);
+		ret = tell_linux(argv - 1);
+	}
 	return ret < 0 ? ret : command(fd, (const char *const *)argv);
 }
 
@@ -411,15 +448,9 @@ main(int argc, char **argv)
 	if (strcmp(argv[1], "exec") == 0) {
 		if (argc < 4)
 			usage();
-		exec_on_host(argv + 2);
+		exec_on_host(argv);
 	}
-	if (strcmp(argv[1], "linux") == 0 || strcmp(argv[1], "kernel") == 0) {
-		const char *part = text("iblab-%s", argv[1]);
-
-		argv[1] = find_part(part);
-		if (argv[1] == NULL)
-			die("%s is missing beside %s: run devtools/setup.sh", part, self);
-		become(argv + 1);
-	}
+	if (strcmp(argv[1], "linux") == 0 || strcmp(argv[1], "kernel") == 0)
+		become_part(text("iblab-%s", argv[1]), argv + 1);
 	return pass_on(argc - 1, argv + 1) < 0;
 }

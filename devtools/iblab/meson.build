@@ -34,6 +34,7 @@ built_files += executable('iblab',
         'daemon/mad.c',
         'daemon/objects.c',
         'daemon/opensm.c',
+        'daemon/rmpp.c',
         'daemon/sa.c',
         'daemon/server.c',
         'daemon/sma.c',
@@ -76,3 +77,4 @@ shared_library('iblab',
 
 subdir('kernel')
 subdir('linux')
+subdir('pci')

@@ -43,6 +43,7 @@
 	X(comp_vectors, 8, 1, IBLAB_MAX_VECTORS)                                                   \
 	X(max_groups, IBLAB_MAX_GROUPS, 1, IBLAB_MAX_GROUPS)                                       \
 	X(blueflame, 1, 0, 1)                                                                      \
+	X(enhanced_ipoib, 1, 0, 1)                                                                 \
 	X(shared_registers, 0, 0, 1)                                                               \
 	X(exact_doorbells, 0, 0, 1)                                                                \
 	X(mlx5dv, 1, 0, 1)                                                                         \
@@ -80,6 +81,7 @@
 	X(rx_bytes)                                                                                \
 	X(tx_rc)                                                                                   \
 	X(rx_rc)                                                                                   \
+	X(rx_unicast_grh)                                                                          \
 	X(segmented_sends)                                                                         \
 	X(rx_no_buffer)                                                                            \
 	X(out_of_buffer_reads)                                                                     \
@@ -120,7 +122,6 @@ enum iblab_adapter_kind {
 	IBLAB_KIND_PHYSICAL,
 	IBLAB_KIND_VIRTUAL,
 	IBLAB_KIND_ETHERNET,
-	IBLAB_KIND_OUTSIDE,
 };
 
 enum iblab_health {
@@ -203,9 +204,10 @@ struct iblab_agent {
  * has opened lasts as long as the connection.
  */
 enum iblab_op {
-	IBLAB_OP_COMMAND,	/* data: words, each ending in NUL; the reply carries text */
-	IBLAB_OP_OPEN_VERBS,	/* arg: adapter; the reply carries a socket for frames */
-	IBLAB_OP_ADD_OBJECT,	/* data: struct iblab_object; returns its id, for a QP the QPN */
+	IBLAB_OP_COMMAND,     /* data: words, each ending in NUL; the reply carries text */
+	IBLAB_OP_OPEN_VERBS,  /* arg: adapter; the reply carries a socket for frames */
+	IBLAB_OP_OPEN_DEVICE, /* the same for a Linux host's PCI device, which gets the MADs too */
+	IBLAB_OP_ADD_OBJECT,  /* data: struct iblab_object; returns its id, for a QP the QPN */
 	IBLAB_OP_REMOVE_OBJECT, /* arg: id */
 	IBLAB_OP_OPEN_UMAD,	/* arg: adapter; the reply carries a socket for received MADs */
 	IBLAB_OP_OPEN_ISSM,	/* arg: adapter */

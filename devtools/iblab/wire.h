@@ -3,17 +3,8 @@
  */
 
 /*
- * The frames between an adapter and the lab's switch. Used by the daemon, by the preloaded model
- * and by adapters outside it, so it compiles in a kernel module too.
- *
- * An outside adapter connects to the stream socket $IBLAB_DIR/wire and sends ATTACH. The daemon
- * gives it a switch port and answers with one PORT frame, or with REFUSED. Nothing else comes
- * until HELLO, so a launcher can attach and then hand the socket to QEMU (-netdev socket,fd=N),
- * whose length prefix is the one used here. HELLO plugs the cable in and is answered with PORT;
- * closing the socket pulls it out. From then on the daemon answers the port's SMPs, sends PORT
- * whenever the subnet manager changes something, and hands over every other packet for the port:
- * UD (MADs on QP 1 too), multicast (the port's own too), RC and ACK. The adapter checks P_Key,
- * Q_Key, QP state, PSN and multicast attachment itself.
+ * The frames between an adapter and the lab's switch. A forger connects to the stream socket
+ * $IBLAB_DIR/wire and starts with FORGE.
  *
  * A frame is one whole message. The daemon does not segment, except in the capture.
  */
@@ -27,8 +18,6 @@
 #define IBLAB_PKEYS 16
 #define IBLAB_MTU 4096
 #define IBLAB_MAX_MESSAGE (1 << 18)
-/* QEMU's frames end at 69632 bytes. A longer RC message to an outside adapter gets TOO_LONG. */
-#define IBLAB_MAX_OUTSIDE_MESSAGE 69000
 #define IBLAB_MULTICAST_QPN 0xffffff
 
 /*
@@ -39,15 +28,13 @@
 
 enum iblab_frame_type {
 	IBLAB_FRAME_UD = 1,
-	IBLAB_FRAME_RC,	     /* psn: of the first packet; code: path MTU, 1 (256) to 5 (4096) */
-	IBLAB_FRAME_ACK,     /* code: enum iblab_ack; LIDs, QPNs and GIDs are the RC's, swapped */
-	IBLAB_FRAME_PORT,    /* to the adapter; payload: struct iblab_port_frame */
-	IBLAB_FRAME_HELLO,   /* to the daemon; no payload */
-	IBLAB_FRAME_ATTACH,  /* to the daemon; payload: a host name, new or detached, without NUL */
-	IBLAB_FRAME_REFUSED, /* to the adapter; payload: the reason, as text */
-	IBLAB_FRAME_FORGE,   /* instead of ATTACH: the socket may send packets from any address */
-	IBLAB_FRAME_SYNC,    /* comes back once every frame before it has been forwarded */
-	IBLAB_FRAME_FAULT,   /* to the preloaded model only; code: enum iblab_fault */
+	IBLAB_FRAME_RC,	  /* psn: of the first packet; code: path MTU, 1 (256) to 5 (4096) */
+	IBLAB_FRAME_ACK,  /* code: enum iblab_ack; LIDs, QPNs and GIDs are the RC's, swapped */
+	IBLAB_FRAME_PORT, /* to the adapter; payload: struct iblab_port_frame */
+	IBLAB_FRAME_REFUSED = 7, /* to a forger; payload: the reason, as text */
+	IBLAB_FRAME_FORGE,	 /* the socket may send packets from any address */
+	IBLAB_FRAME_SYNC,	 /* comes back once every frame before it has been forwarded */
+	IBLAB_FRAME_FAULT,	 /* to the adapter; code: enum iblab_fault */
 };
 
 /*

@@ -2,61 +2,56 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-# Provides the lab's Linux hosts with the distribution's kernel, their network tools and the test
-# adapter's module. The kernel is only unpacked, and no module is ever loaded on this machine.
+# Provides the lab's Linux hosts with the distribution's kernels and their network tools. A kernel
+# is only unpacked, and no module is ever loaded on this machine.
 
-: "${deps:?}" "${build:?}" "${root:?}" "${lock:?}"
-
-# depends_on PACKAGE REGEX: prints the package's dependencies whose names match.
-depends_on() {
-	private_apt apt-cache depends "$1" | awk -v name="$2" '/Depends:/ && $2 ~ name { print $2 }'
-}
-
-unpack_kernel() {
-	local image headers
-
-	image=$(depends_on linux-image-amd64 '^linux-image-')
-	[[ $image ]] || die "the archive has no linux-image-amd64: the Linux hosts need Debian on x86-64"
-	headers=${image/image/headers}
-	# shellcheck disable=SC2046 # one package a word
-	unpack_packages linux "$image" "$headers" $(depends_on "$headers" '^linux-(headers|kbuild)-')
-}
+: "${deps:?}" "${build:?}"
 
 # QEMU can boot the ELF image directly, which spares the guest seconds of emulated decompression.
 extract_vmlinux() {
-	python3 - "$deps"/linux/boot/vmlinuz-* >"$deps/linux/vmlinux.part" <<-'END'
-		import lzma, sys
+	python3 - "$1"/boot/vmlinuz-* >"$1/vmlinux.part" <<-'END'
+		import struct, subprocess, sys
 		image = open(sys.argv[1], "rb").read()
-		sys.stdout.buffer.write(lzma.LZMADecompressor().decompress(image[image.index(b"\xfd7zXZ\0"):]))
+		offset, length = struct.unpack_from("<II", image, 0x248)
+		packed = image[512 * (image[0x1f1] + 1) + offset:][:length - 4]
+		subprocess.run(["xz" if packed[1:5] == b"7zXZ" else "zstd", "-d"], input=packed, check=True)
 	END
-	mv "$deps/linux/vmlinux.part" "$deps/linux/vmlinux"
+	mv "$1/vmlinux.part" "$1/vmlinux"
 }
 
-build_adapter() {
-	local out=$build/linux/adapter sources common objects
+# Keeps the modules of the guest's devices and of networking, uncompressed.
+prepare_modules() {
+	local modules=("$1"/lib/modules/*)
+	local wanted='net|lib|crypto|fs/(9p|configfs|netfs|fscache|overlayfs)|drivers/(virtio|infiniband|pci'
 
-	sources=("$root"/devtools/iblab/linux/adapter/* "$root"/devtools/iblab/wire.h)
-	if [[ -f $out/iblab_hca.ko &&
-		-z $(find "${sources[@]}" "$deps/linux/vmlinux" -newer "$out/iblab_hca.ko") ]]; then
-		return
+	wanted+='|char/virtio_console.*|net/(ethernet/mellanox|bonding|[^/]*\.ko.*))'
+	find "${modules[0]}/kernel" -regextype egrep -type f \
+		! -regex "${modules[0]//+/\\+}/kernel/($wanted)(/.*)?" -delete
+	find "${modules[0]}" -name '*.ko.xz' -exec xz -d {} +
+	PATH=$PATH:/usr/sbin depmod -b "$1" "${modules[0]##*/}"
+}
+
+# provide_kernel SUFFIX META-PACKAGE
+provide_kernel() {
+	local to=$deps/linux$1 image
+
+	if [[ ! -d $to ]]; then
+		image=$(private_apt apt-cache depends "$2" | awk '/Depends: linux-image-/ { print $2 }')
+		[[ $image ]] || die "the archive has no $2: the Linux hosts need Debian on x86-64"
+		unpack_packages "linux$1" "$image"
 	fi
-	common=("$deps"/linux/usr/src/linux-headers-*-common)
-	objects=("$deps"/linux/usr/src/linux-headers-*-amd64)
-	rm -rf "$out"
-	mkdir -p "$out"
-	ln -s "${sources[@]}" "$out"
-	# The packaged Makefile names /usr/src, so go to the one that it would include.
-	env -u MAKEFLAGS make -s -j "$(nproc)" -C "${objects[0]}" -f "${common[0]}/Makefile" \
-		M="$out" CONFIG_DEBUG_INFO_BTF_MODULES= modules
+	if ! compgen -G "$to/lib/modules/*/modules.dep" >/dev/null; then
+		[[ -e $to/lib ]] || ln -s usr/lib "$to/lib"
+		[[ -f $to/vmlinux ]] || extract_vmlinux "$to"
+		prepare_modules "$to"
+	fi
+	ln -sfn "$to" "$build/linux/kernel$1"
 }
 
-[[ -d $deps/linux ]] || unpack_kernel
-[[ -f $deps/linux/vmlinux ]] || extract_vmlinux
-unpack_packages linux-tools dnsmasq-base libsystemd-shared socat systemd traceroute
 mkdir -p "$build/linux"
-ln -sfn "$deps/linux" "$build/linux/kernel"
+provide_kernel "" linux-image-amd64
+if [[ ${IBLAB_KERNEL:-} ]]; then
+	provide_kernel "-$IBLAB_KERNEL" "linux-image-$IBLAB_KERNEL-amd64"
+fi
+unpack_packages linux-tools dnsmasq-base libsystemd-shared socat systemd traceroute
 ln -sfn "$deps/linux-tools" "$build/linux/tools"
-# The module goes into this checkout's build folder: others that share $deps need not wait for it.
-flock -u "$lock"
-build_adapter
-flock "$lock"

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <rte_ethdev.h>
 #include <rte_interrupts.h>
@@ -141,5 +142,6 @@ AGENT_COMMAND(hello)
 {
 	struct rte_epoll_event none;
 
+	reply_int("pid", getpid());
 	return rte_epoll_wait(RTE_EPOLL_PER_THREAD, &none, 1, 0);
 }

@@ -83,7 +83,7 @@ static void
 print_status(const struct adapter *adapter, FILE *out)
 {
 	static const char *const states[] = {"", "down", "init", "armed", "active"};
-	static const char *const kinds[] = {"adapter", "vf", "ethernet", "outside"};
+	static const char *const kinds[] = {"adapter", "vf", "ethernet"};
 	const struct iblab_adapter *shared = adapter->shared;
 	const struct iblab_port_frame *port = &shared->port;
 	char gid[INET6_ADDRSTRLEN];
@@ -127,6 +127,12 @@ counters(const struct command *c)
 		if (of->vector_events[i] != 0)
 			fprintf(c->out, "events.vector%d %" PRIu64 "\n", i,
 				(uint64_t)of->vector_events[i]);
+	if (c->adapter->device != NULL) {
+		of = &c->adapter->shared->kernel_counters;
+#define X(name) fprintf(c->out, "kernel." #name " %" PRIu64 "\n", (uint64_t)of->name);
+		IBLAB_COUNTERS(X)
+#undef X
+	}
 	objects_print_counts(c->adapter, c->out);
 	mad_print_counts(c->adapter, c->out);
 	return 0;
@@ -135,7 +141,9 @@ counters(const struct command *c)
 static int
 objects(const struct command *c)
 {
-	objects_print(c->adapter, c->out);
+	if (c->count == 2 && !word_is(c, 1, "kernel"))
+		return -EBADMSG;
+	objects_print(c->adapter, c->count == 2, c->out);
 	return 0;
 }
 
@@ -193,8 +201,8 @@ add(const struct command *c)
 
 	if (!host_name_valid(c->words[0]))
 		return fail(c, "a host name is 1 to 31 of a-z, 0-9, - and _");
-	if (existing != NULL && existing->shared->kind == IBLAB_KIND_OUTSIDE)
-		return fail(c, "%s is an outside host and brings its own adapter", c->words[0]);
+	if (existing != NULL && existing->device != NULL)
+		return fail(c, "%s runs Linux, which takes no more adapters", c->words[0]);
 	if (word_is(c, 1, "none") && c->count == 2)
 		return sysfs_add_host(c->words[0]);
 	if (word_is(c, 1, "vf") && c->count == 3) {
@@ -221,8 +229,7 @@ plug(const struct command *c)
 
 	if (!up && !word_is(c, 1, "down"))
 		return -EBADMSG;
-	if (up && (physical->health != IBLAB_HEALTHY ||
-		   (physical->kind == IBLAB_KIND_OUTSIDE && c->adapter->outside == NULL)))
+	if (up && physical->health != IBLAB_HEALTHY)
 		return fail(c, "%s has no working adapter", c->words[0]);
 	sma_plug(c->adapter->port, up);
 	return IBLAB_UNSETTLED;
@@ -314,8 +321,6 @@ fault(const struct command *c)
 		adapter_publish(c->adapter, IBLAB_EVENT_CLIENT_REREGISTER);
 		return 0;
 	}
-	if (c->adapter->shared->kind == IBLAB_KIND_OUTSIDE)
-		return fail(c, "an outside adapter takes only the fault 'reregister'");
 	for (size_t i = 0; i < ARRAY_SIZE(qp_faults); i++)
 		if (word_is(c, 1, qp_faults[i]))
 			return qp_fault(c, i);
@@ -356,7 +361,7 @@ static const struct verb {
 	{"fault", 2, 3, ADAPTER, fault},
 	{"lid", 2, 3, PORT, lid},
 	{"link", 2, 2, PORT, plug},
-	{"objects", 1, 1, ADAPTER, objects},
+	{"objects", 1, 2, ADAPTER, objects},
 	{"partitions", 1, 2, NOTHING, partitions},
 	{"set", 1, INT32_MAX, ADAPTER_OR_SUBNET, set},
 	{"sm", 1, 1, NOTHING, sm},

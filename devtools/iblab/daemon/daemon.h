@@ -31,6 +31,7 @@
 #define SA_WELL_KNOWN_GUID UINT64_C(0x0200000000000002)
 #define PHYS_POLLING 2
 #define PHYS_LINK_UP 5
+#define RMPP_TRANSFERS 64
 #define OBJECT_BUCKETS 1024
 
 /* X(name, default, least, most) */
@@ -125,8 +126,9 @@ struct mad_count {
 
 struct adapter {
 	struct iblab_adapter *shared;
-	struct port *port; /* NULL in Ethernet mode */
-	struct link *outside;
+	struct port *port;   /* NULL in Ethernet mode */
+	struct link *device; /* to the PCI device, if the host runs Linux */
+	struct transfer *transfers[RMPP_TRANSFERS];
 	uint32_t held_events;
 	uint32_t next_id;
 	unsigned int groups, open_requests;
@@ -249,6 +251,7 @@ struct object {
 	struct link *link;
 	uint32_t id;
 	pid_t pid;
+	uint64_t packets; /* through an attachment */
 	struct iblab_object is;
 };
 
@@ -258,7 +261,7 @@ int object_remove(struct adapter *adapter, struct link *link, uint32_t id);
 void objects_remove_all(struct adapter *adapter, struct link *link);
 struct object *object_find(struct adapter *adapter, uint32_t id);
 void objects_multicast(struct adapter *adapter, const struct packet *packet);
-void objects_print(const struct adapter *adapter, FILE *out);
+void objects_print(const struct adapter *adapter, bool kernel, FILE *out);
 void objects_print_counts(const struct adapter *adapter, FILE *out);
 
 /* mad.c */
@@ -273,6 +276,12 @@ void mad_receive(struct adapter *adapter, const struct packet *packet);
 struct packet mad_reply(const struct packet *request, const void *mad);
 void mad_count(struct adapter *adapter, bool sent, const struct packet *packet);
 void mad_print_counts(const struct adapter *adapter, FILE *out);
+
+/* rmpp.c */
+/* Gives a MAD to a Linux host, in segments if need be. */
+void rmpp_to_host(struct adapter *to, const struct packet *packet);
+/* Returns true if the MAD was a Linux host's word about those. */
+bool rmpp_from_host(struct adapter *from, const struct packet *packet);
 
 /* sa.c */
 /* Returns true if it has taken the MAD off the wire. MAD is room for a changed copy. */

@@ -3,7 +3,7 @@
  */
 
 /*
- * The sockets that carry frames: to verbs contexts, outside adapters and forgers.
+ * The sockets that carry frames: to verbs contexts, PCI devices and forgers.
  *
  * Like InfiniBand's credits, a full receiver stops the daemon from reading its senders. Like the
  * head-of-queue lifetime, a receiver that takes nothing for long loses its packets instead.
@@ -26,8 +26,6 @@
 enum link_role {
 	LINK_NEW,
 	LINK_CONTEXT,
-	LINK_ATTACHED, /* an outside adapter that has not said HELLO */
-	LINK_OUTSIDE,
 	LINK_FORGER,
 };
 
@@ -77,7 +75,7 @@ links_send(struct adapter *adapter, const struct packet *packet)
 	struct link *link;
 
 	LIST_FOREACH(link, &links, entry)
-		if (link->adapter == adapter && link->role != LINK_ATTACHED)
+		if (link->adapter == adapter)
 			link_send(link, packet);
 }
 
@@ -94,14 +92,6 @@ forgers_send(const struct packet *packet, bool multicast)
 		}
 	}
 	return sent;
-}
-
-static void
-send_port(struct link *link)
-{
-	link_send(link, &(struct packet){.frame.type = IBLAB_FRAME_PORT,
-					 .payload = (uint8_t *)&link->adapter->shared->port,
-					 .length = sizeof(link->adapter->shared->port)});
 }
 
 /* A context's link outlives its socket, until link_release(). */
@@ -125,12 +115,8 @@ destroy(struct link *link)
 {
 	disconnect(link);
 	LIST_REMOVE(link, entry);
-	if (link->role == LINK_CONTEXT) {
+	if (link->role == LINK_CONTEXT)
 		objects_remove_all(link->adapter, link);
-	} else if (link->adapter != NULL) {
-		link->adapter->outside = NULL;
-		sma_plug(link->adapter->port, false);
-	}
 	free(link);
 }
 
@@ -142,30 +128,6 @@ refuse(struct link *link, const char *reason)
 					 .length = strlen(reason)});
 	stream_flush(&link->stream);
 	return -EPROTO;
-}
-
-static int
-attach(struct link *link, const struct packet *packet)
-{
-	char name[IBLAB_NAME_SIZE] = "";
-	struct adapter *adapter;
-
-	if (packet->length < sizeof(name))
-		memcpy(name, packet->payload, packet->length);
-	if (!host_name_valid(name))
-		return refuse(link, "a host name is 1 to 31 of a-z, 0-9, - and _");
-	adapter = adapter_find(name);
-	if (adapter == NULL)
-		adapter = adapter_add(name, IBLAB_KIND_OUTSIDE, NULL);
-	if (adapter == NULL)
-		return refuse(link, "the switch has no free port");
-	if (adapter->shared->kind != IBLAB_KIND_OUTSIDE || adapter->outside != NULL)
-		return refuse(link, "a host of that name is already there");
-	adapter->outside = link;
-	link->adapter = adapter;
-	link->role = LINK_ATTACHED;
-	send_port(link);
-	return 0;
 }
 
 static int
@@ -181,17 +143,6 @@ handle(struct link *link, struct packet *packet)
 		return 0;
 	case IBLAB_FRAME_SYNC:
 		link_send(link, packet);
-		return 0;
-	case IBLAB_FRAME_ATTACH:
-		if (link->role != LINK_NEW)
-			break;
-		return attach(link, packet);
-	case IBLAB_FRAME_HELLO:
-		if (link->role != LINK_ATTACHED && link->role != LINK_OUTSIDE)
-			break;
-		sma_plug(link->adapter->port, true);
-		link->role = LINK_OUTSIDE;
-		send_port(link);
 		return 0;
 	case IBLAB_FRAME_FORGE:
 		if (link->role != LINK_NEW)

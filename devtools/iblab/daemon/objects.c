@@ -50,10 +50,18 @@ new_id(struct adapter *adapter, enum iblab_object_kind kind)
 	return id;
 }
 
+static unsigned int
+bucket(const uint8_t *mgid)
+{
+	return (mgid[13] * 31 + (mgid[14] << 8 | mgid[15])) % OBJECT_BUCKETS;
+}
+
+/* A Linux host's adapter is not told the MLID. */
 static bool
 is_for_group(const struct object *attachment, uint16_t mlid, const uint8_t *mgid)
 {
-	return attachment->is.mlid == mlid && memcmp(attachment->is.mgid, mgid, 16) == 0;
+	return (attachment->is.mlid == mlid || attachment->is.mlid == 0) &&
+	       memcmp(attachment->is.mgid, mgid, 16) == 0;
 }
 
 static bool
@@ -61,7 +69,7 @@ group_attached(struct adapter *adapter, const struct iblab_object *is)
 {
 	struct object *other;
 
-	LIST_FOREACH(other, &adapter->attachments[is->mlid % OBJECT_BUCKETS], by_group)
+	LIST_FOREACH(other, &adapter->attachments[bucket(is->mgid)], by_group)
 		if (is_for_group(other, is->mlid, is->mgid))
 			return true;
 	return false;
@@ -87,8 +95,7 @@ object_add(struct adapter *adapter, struct link *link, pid_t pid, const struct i
 		object->is.number = object->id;
 	LIST_INSERT_HEAD(&adapter->objects[object->id % OBJECT_BUCKETS], object, by_id);
 	if (attachment)
-		LIST_INSERT_HEAD(&adapter->attachments[is->mlid % OBJECT_BUCKETS], object,
-				 by_group);
+		LIST_INSERT_HEAD(&adapter->attachments[bucket(is->mgid)], object, by_group);
 	adapter->groups += new_group;
 	return (int)object->id;
 }
@@ -136,9 +143,10 @@ objects_multicast(struct adapter *adapter, const struct packet *packet)
 	struct packet copy = *packet;
 	struct object *attachment;
 
-	LIST_FOREACH(attachment, &adapter->attachments[mlid % OBJECT_BUCKETS], by_group) {
+	LIST_FOREACH(attachment, &adapter->attachments[bucket(packet->frame.grh.dgid)], by_group) {
 		if (is_for_group(attachment, mlid, packet->frame.grh.dgid)) {
 			copy.frame.dqpn = htobe32(attachment->is.number);
+			attachment->packets++;
 			link_send(attachment->link, &copy);
 		}
 	}
@@ -155,19 +163,20 @@ print(const struct object *object, FILE *out)
 		fprintf(out, " address=0x%" PRIx64 " length=%" PRIu64 " access=0x%x", is->address,
 			is->length, is->access);
 	if (is->kind == IBLAB_OBJECT_ATTACHMENT)
-		fprintf(out, " mgid=%s", inet_ntop(AF_INET6, is->mgid, mgid, sizeof(mgid)));
+		fprintf(out, " mgid=%s packets=%" PRIu64,
+			inet_ntop(AF_INET6, is->mgid, mgid, sizeof(mgid)), object->packets);
 	fputc('\n', out);
 }
 
 void
-objects_print(const struct adapter *adapter, FILE *out)
+objects_print(const struct adapter *adapter, bool kernel, FILE *out)
 {
 	const struct object *object;
 
 	for (unsigned int kind = 0; kind < IBLAB_OBJECT_KINDS; kind++)
 		for (int i = 0; i < OBJECT_BUCKETS; i++)
 			LIST_FOREACH(object, &adapter->objects[i], by_id)
-				if (object->is.kind == kind)
+				if (object->is.kind == kind && object->is.kernel == kernel)
 					print(object, out);
 }
 
@@ -179,7 +188,7 @@ objects_print_counts(const struct adapter *adapter, FILE *out)
 
 	for (int i = 0; i < OBJECT_BUCKETS; i++)
 		LIST_FOREACH(object, &adapter->objects[i], by_id)
-			counts[object->is.kind]++;
+			counts[object->is.kind] += !object->is.kernel;
 	for (int kind = 0; kind < IBLAB_OBJECT_KINDS; kind++)
 		fprintf(out, "live.%s %u\n", kind_names[kind], counts[kind]);
 }

@@ -82,8 +82,12 @@ open_device(struct client *client, const struct request *request, struct reply *
 	adapter = client->adapter = lab.adapters[request->arg];
 	if (adapter->shared->health == IBLAB_REMOVED)
 		return -ENXIO;
-	if (request->op == IBLAB_OP_OPEN_VERBS) {
+	if (request->op == IBLAB_OP_OPEN_DEVICE && adapter->device != NULL)
+		return -EBUSY;
+	if (request->op == IBLAB_OP_OPEN_VERBS || request->op == IBLAB_OP_OPEN_DEVICE) {
 		client->context = link_open(adapter, &reply->fd);
+		if (request->op == IBLAB_OP_OPEN_DEVICE)
+			adapter->device = client->context;
 		return client->context != NULL ? 0 : -ENOMEM;
 	}
 	if (request->op == IBLAB_OP_OPEN_UMAD) {
@@ -102,8 +106,16 @@ open_device(struct client *client, const struct request *request, struct reply *
 static void
 close_device(struct client *client)
 {
+	bool device = client->context != NULL && client->context == client->adapter->device;
+
 	if (client->context != NULL)
 		link_release(client->context);
+	/* The machine is off. */
+	if (device) {
+		client->adapter->device = NULL;
+		if (client->adapter->shared->kind == IBLAB_KIND_PHYSICAL)
+			sma_plug(client->adapter->port, false);
+	}
 	if (client->umad != NULL)
 		mad_close(client->umad);
 	if (client->issm)
@@ -128,6 +140,7 @@ serve(struct client *client, struct request *request, size_t length, struct repl
 	case IBLAB_OP_COMMAND:
 		return run_command((char *)request->data, length, reply);
 	case IBLAB_OP_OPEN_VERBS:
+	case IBLAB_OP_OPEN_DEVICE:
 	case IBLAB_OP_OPEN_UMAD:
 	case IBLAB_OP_OPEN_ISSM:
 		return open_device(client, request, reply);

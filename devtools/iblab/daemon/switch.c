@@ -63,13 +63,10 @@ deliver(struct adapter *to, const struct packet *packet)
 			return true;
 		}
 		mad_count(to, false, packet);
-		if (to->outside == NULL) {
+		if (to->device != NULL)
+			rmpp_to_host(to, packet);
+		else
 			mad_receive(to, packet);
-			return true;
-		}
-	}
-	if (to->outside != NULL) {
-		link_send(to->outside, packet);
 		return true;
 	}
 	qp = object_find(to, be32toh(packet->frame.dqpn) & 0xffffff);
@@ -111,12 +108,8 @@ forward_multicast(struct adapter *from, const struct packet *packet)
 		if (port_state(port) != IBV_PORT_ACTIVE ||
 		    !(mft_has(be16toh(frame->dlid), port) || (from != NULL && from->port == port)))
 			continue;
-		for (int i = 0; i < PORT_FUNCTIONS && port->functions[i] != NULL; i++) {
-			if (port->functions[i]->outside != NULL)
-				link_send(port->functions[i]->outside, packet);
-			else
-				objects_multicast(port->functions[i], packet);
-		}
+		for (int i = 0; i < PORT_FUNCTIONS && port->functions[i] != NULL; i++)
+			objects_multicast(port->functions[i], packet);
 	}
 }
 
@@ -134,9 +127,7 @@ forward_unicast(struct adapter *from, const struct packet *packet)
 		return;
 	}
 	to = function_for(port, &packet->frame);
-	if (to != NULL && to->outside != NULL && packet->length > IBLAB_MAX_OUTSIDE_MESSAGE)
-		refuse(from, packet, IBLAB_ACK_TOO_LONG);
-	else if (to == NULL || !deliver(to, packet))
+	if (to == NULL || !deliver(to, packet))
 		refuse(from, packet, IBLAB_ACK_SILENCE);
 }
 
@@ -179,6 +170,8 @@ switch_send(struct adapter *from, struct packet *packet)
 		lab.counters.malformed++;
 		return;
 	}
+	if (from != NULL && rmpp_from_host(from, packet))
+		return;
 	if (from != NULL)
 		mad_count(from, true, packet);
 	copy = *packet;

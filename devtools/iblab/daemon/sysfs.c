@@ -177,7 +177,7 @@ sysfs_update(const struct adapter *adapter, const struct iblab_port_frame *befor
 	const struct iblab_port_frame *port = &a->port;
 	char name[64];
 
-	if (a->kind == IBLAB_KIND_OUTSIDE || a->health == IBLAB_REMOVED)
+	if (a->health == IBLAB_REMOVED)
 		return;
 	for (int i = 0; i < IBLAB_PKEYS; i++) {
 		if (before != NULL && before->pkeys[i] == port->pkeys[i])

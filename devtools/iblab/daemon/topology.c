@@ -194,7 +194,7 @@ adapter_add(const char *host, enum iblab_adapter_kind kind, struct port *port)
 	struct adapter *adapter;
 	int function = 0;
 
-	if (kind == IBLAB_KIND_PHYSICAL || kind == IBLAB_KIND_OUTSIDE)
+	if (kind == IBLAB_KIND_PHYSICAL)
 		port = free_port();
 	while (port != NULL && function < PORT_FUNCTIONS && port->functions[function] != NULL)
 		function++;

@@ -4,21 +4,32 @@
 """The frames that carry commands to the guest's init (init.c), and the client that sends them.
 
 A frame is a command's number, a type and a length, 32 bits each, then the payload. Each INPUT,
-OUTPUT and ERRORS frame is answered by TAKEN, so a stalled reader holds up its own command only.
+OUTPUT, ERRORS and REPLY frame is answered by TAKEN, so a stalled reader holds up its own command
+only.
+
+A command's input is of the same kind as ours: p, a pipe; t, a terminal; r, one that leaves newlines
+alone; or s, a socket. What it writes to that socket comes back as REPLY. A descriptor that arrives
+on ours, such as a TAP's, becomes a packet socket in the guest: PACKETS makes that on a connection
+of its own, and DESCRIPTOR has it go with the next input.
 """
 
+import _thread
 import os
 import select
 import signal
 import socket
+import stat
 import struct
-import sys
-from typing import Iterator, Sequence
+import termios
+import tty
+from typing import Iterator, Optional, Sequence
 
-READY, START, INPUT, OUTPUT, ERRORS, TAKEN, SIGNAL, EXIT, STOP = range(9)
+(READY, START, INPUT, OUTPUT, ERRORS, TAKEN, SIGNAL, EXIT, STOP, REPLY, PACKETS,
+ DESCRIPTOR) = range(12)
 HEADER = struct.Struct("<III")
 STATUS = struct.Struct("<i")
-MAX_PAYLOAD = 32768
+MAX_PAYLOAD = 98304
+SYSTEM_PATH = "/usr/sbin:/usr/bin"
 
 
 class GuestError(Exception):
@@ -50,56 +61,161 @@ def _tell(guest: socket.socket, kind: int, payload: bytes = b"") -> None:
         pass  # Reading finds the status, or that there is none.
 
 
-def run(guest: socket.socket, host: str, argv: Sequence[str], wakeups: int = -1) -> int:
-    """Runs ARGV on HOST with our standard streams. Returns its status, or minus a signal.
+def folder(host: str) -> str:
+    return os.path.join(os.environ["IBLAB_DIR"], "hosts", host)
 
-    Each byte that arrives on the descriptor WAKEUPS is a signal to pass on. Without WAKEUPS the
-    command gets no input.
-    """
-    words = b"".join(os.fsencode(word) + b"\0" for word in (host, *argv))
-    if len(words) > MAX_PAYLOAD:
-        raise GuestError(f"the command is longer than {MAX_PAYLOAD} bytes: pass it as input")
-    _tell(guest, START, words)
-    sources = {guest.fileno(), 0, wakeups} if wakeups >= 0 else {guest.fileno()}
-    if wakeups < 0:
+
+def connect(host: str) -> socket.socket:
+    guest = socket.socket(socket.AF_UNIX)
+    try:
+        # A socket's path holds only 107 bytes.
+        place = os.open(folder(host), os.O_PATH)
+        guest.connect(f"/proc/self/fd/{place}/guest")
+        os.close(place)
+    except OSError:
+        raise GuestError(f"no Linux host {host} is running: start one with "
+                         f"'iblab linux up {host}'") from None
+    return guest
+
+
+def _start(guest: socket.socket, kind: bytes, host: str, argv: Sequence[str],
+           variables: dict[str, str]) -> None:
+    path = ":".join(filter(None, ["/iblab", variables.get("PATH"), SYSTEM_PATH]))
+    environment = [f"{name}={value}" for name, value in {**variables, "PATH": path}.items()]
+    # A guest's first host is its first namespace, and need not be entered.
+    host *= os.path.islink(os.path.join(folder(host), "guest"))
+    words = b"".join(os.fsencode(word) + b"\0"
+                     for word in (host, os.getcwd(), *environment, "", *argv))
+    if len(words) >= MAX_PAYLOAD:
+        raise GuestError(f"the command and its environment are longer than {MAX_PAYLOAD} bytes")
+    _tell(guest, START, kind + words)
+
+
+def _frames(guest: socket.socket, buffer: bytearray) -> Iterator[tuple[int, int, bytes]]:
+    data = guest.recv(1 << 18)
+    if not data:
+        raise GuestError("the guest ended before the command did")
+    buffer += data
+    return take_frames(buffer)
+
+
+def shell(host: str, script: str, *, inside: bool = True) -> str:
+    """Runs a script that must not fail on HOST, or in its guest's first namespace."""
+    output, buffer = b"", bytearray()
+    with connect(host) as guest:
+        _start(guest, b"p", host * inside, ["sh", "-ec", script], {})
         _tell(guest, INPUT)
+        while True:
+            for _, kind, payload in _frames(guest, buffer):
+                if kind != EXIT:
+                    output += payload
+                    _tell(guest, TAKEN)
+                elif STATUS.unpack(payload)[0]:
+                    raise GuestError(f"{host}: {output.decode(errors='replace').strip()}")
+                else:
+                    return output.decode(errors="replace")
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    while data:
+        select.select([], [descriptor], [])
+        data = data[os.write(descriptor, data):]
+
+
+def _carry_packets(guest: socket.socket, descriptor: int) -> None:
+    sources, buffer = {guest.fileno(), descriptor}, bytearray()
+    try:
+        while True:
+            readable = select.select(sources, [], [])[0]
+            if descriptor in readable:
+                _tell(guest, INPUT, os.read(descriptor, MAX_PAYLOAD))
+                sources.remove(descriptor)
+            for _, kind, payload in _frames(guest, buffer) if guest.fileno() in readable else []:
+                if kind == EXIT:
+                    return
+                if kind == TAKEN:
+                    sources.add(descriptor)
+                    continue
+                _tell(guest, TAKEN)
+                try:
+                    os.write(descriptor, payload)
+                except OSError:
+                    pass  # A TAP that is down refuses packets.
+    except (OSError, GuestError):
+        pass  # One of the two has gone.
+    finally:
+        os.close(descriptor)
+        guest.close()
+
+
+def _read_socket(source: socket.socket, guest: socket.socket, host: str) -> bytes:
+    try:
+        data, descriptors, _, _ = socket.recv_fds(source, MAX_PAYLOAD, 1)
+    except ConnectionError:
+        return b""
+    for descriptor in descriptors:
+        packets, token = connect(host), os.urandom(8)
+        _tell(packets, PACKETS, token)
+        packets.recv(HEADER.size, socket.MSG_WAITALL)
+        _thread.start_new_thread(_carry_packets, (packets, descriptor))
+        _tell(guest, DESCRIPTOR, token)
+    return data
+
+
+def _converse(guest: socket.socket, host: str, sources: set[int], wakeups: int,
+              peer: Optional[socket.socket]) -> int:
+    """Returns the status, or minus a signal. Each byte from WAKEUPS is a signal to pass on."""
     buffer = bytearray()
     while True:
         readable = select.select(sources, [], [])[0]
         if wakeups in readable:
             _tell(guest, SIGNAL, os.read(wakeups, 1))
         if 0 in readable:
-            _tell(guest, INPUT, os.read(0, MAX_PAYLOAD))
+            _tell(guest, INPUT, _read_socket(peer, guest, host) if peer
+                  else os.read(0, MAX_PAYLOAD))
             sources.remove(0)
-        if guest.fileno() not in readable:
-            continue
-        data = guest.recv(1 << 18)
-        if not data:
-            raise GuestError("the guest ended before the command did")
-        buffer += data
-        for _, kind, payload in take_frames(buffer):
+        for _, kind, payload in _frames(guest, buffer) if guest.fileno() in readable else []:
             if kind == EXIT:
                 return int(STATUS.unpack(payload)[0])
             if kind == TAKEN:
                 sources.add(0)
                 continue
-            stream = sys.stdout.buffer if kind == OUTPUT else sys.stderr.buffer
-            stream.write(payload)
-            stream.flush()
+            _write({REPLY: 0, OUTPUT: 1, ERRORS: 2}[kind], payload)
             _tell(guest, TAKEN)
 
 
-def become(guest: socket.socket, host: str, argv: Sequence[str]) -> int:
-    """Like run(), but passes signals on, and dies of the signal that the command died of."""
+def _in_background() -> bool:
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:
+        return False  # Our input is no terminal, or not the one that controls us.
+
+
+def become(host: str, argv: Sequence[str]) -> int:
+    """Runs ARGV on HOST with our streams, folder, environment and signals, and ends as it does."""
+    guest = connect(host)
     wakeups, sink = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(sink)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM,
                    signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
+    sources, kind, modes, peer = {guest.fileno(), wakeups, 0}, b"p", None, None
+    if _in_background():
+        sources.remove(0)
+    elif os.isatty(0) and os.isatty(1):
+        modes = termios.tcgetattr(0)
+        kind = b"t" if modes[tty.OFLAG] & termios.OPOST else b"r"
+        tty.setraw(0, termios.TCSANOW)
+    elif stat.S_ISSOCK(os.fstat(0).st_mode):
+        kind, peer = b"s", socket.socket(fileno=os.dup(0))
     try:
-        status = run(guest, host, argv, wakeups)
+        _start(guest, kind, host, argv, dict(os.environ))
+        status = _converse(guest, host, sources, wakeups, peer)
     except BrokenPipeError:
         status = -signal.SIGPIPE
+    finally:
+        if modes:
+            termios.tcsetattr(0, termios.TCSANOW, modes)
     if -status in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGPIPE):
         signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)

@@ -3,72 +3,66 @@
 
 """usage: iblab linux COMMAND
 
-  up HOST...            boot one guest with these hosts; returns once each ib0 has carrier
+  up [OPTION...] HOST[=basic]...
+                        boot one guest with these hosts; returns once each ib0 has carrier.
+                        It is enhanced, or else basic, which has connected mode
+    --cpus=N            the guest has N processors, not 2
+    --count-instructions
+                        it has one, whose time stamp counter counts instructions
   exec HOST COMMAND...  run a command on a host; "iblab exec" does the same
   restart HOST          reload the host's adapter driver: ib0 gets a new QPN and loses its settings
   down HOST             end the guest that has this host, and so all of its hosts
 """
 
 import os
-import socket
 import sys
 
 import channel
 from channel import GuestError
 
-
-def host_folder(host: str) -> str:
-    return os.path.join(os.environ["IBLAB_DIR"], "hosts", host)
+MAX_CPUS = 8
 
 
-def connect(host: str) -> socket.socket:
-    guest = socket.socket(socket.AF_UNIX)
+def up(words: list[str]) -> None:
+    import getopt
+
+    import hosts
+
     try:
-        # A socket's path holds only 107 bytes.
-        os.chdir(host_folder(host))
-        guest.connect("guest")
-    except OSError:
-        raise GuestError(f"no Linux host {host} is running: start one with "
-                         f"'iblab linux up {host}'") from None
-    return guest
-
-
-def plug(hosts: list[str]) -> int:
-    return channel.run(connect(hosts[0]), "", ["plug", *hosts])
-
-
-def down(host: str) -> int:
-    guest = connect(host)
-    guest.sendall(channel.frame(0, channel.STOP))
-    guest.recv(1)
-    return 0
-
-
-def up(hosts: list[str]) -> int:
-    import machine  # only here, so that a command does not wait for its imports
-
-    machine.boot(hosts)
-    status = plug(hosts)
-    if status:
-        down(hosts[0])
-    return status
+        given, names = getopt.getopt(words, "", ["cpus=", "count-instructions"])
+    except getopt.GetoptError as error:
+        raise GuestError(error.msg) from None
+    options = dict(given)
+    cpus = options.get("--cpus", "2")
+    if not names or cpus not in map(str, range(1, MAX_CPUS + 1)):
+        raise GuestError(f"name at least one host, and give it 1 to {MAX_CPUS} processors")
+    hosts.up(names, cpus=int(cpus), count_instructions="--count-instructions" in options)
 
 
 def main(words: list[str]) -> int:
     if "IBLAB_DIR" not in os.environ:
         raise GuestError("IBLAB_DIR is not set: run this as 'iblab linux'")
     os.environ["IBLAB_DIR"] = os.path.abspath(os.environ["IBLAB_DIR"])
+    if words[:1] == ["exec"] and len(words) > 2:
+        return channel.become(words[1], words[2:])
+    import hosts  # only here, so that a command does not wait for its imports
+
     match words:
-        case ["up", *hosts] if hosts:
-            return up(hosts)
-        case ["exec", host, *argv] if argv:
-            return channel.become(connect(host), host, argv)
+        case ["up", *rest] if rest:
+            up(rest)
         case ["restart", host]:
-            return plug([host])
+            channel.connect(host).close()
+            hosts.rebind(host)
+            hosts.bring_up([host])
         case ["down", host]:
-            return down(host)
-    print(__doc__, end="", file=sys.stderr)
-    return 2
+            hosts.down(host)
+        case ["set" | "fault", adapter, *changes]:
+            for change in changes:
+                hosts.follow(adapter, change)
+        case _:
+            print(__doc__, end="", file=sys.stderr)
+            return 2
+    return 0
 
 
 if __name__ == "__main__":

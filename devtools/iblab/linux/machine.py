@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Boots a guest on the lab's switch, and leaves a process that looks after it.
+"""Boots a guest on adapters of the lab, and leaves a process that looks after it.
 
 That keeper shares the guest's one serial port among the clients of a socket. It ends with the
 guest, and ends the guest with the lab.
@@ -11,14 +11,11 @@ import asyncio
 import contextlib
 import itertools
 import os
-import re
-import select
-import shlex
 import shutil
 import signal
 import socket
-import struct
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 from typing import AsyncIterator, Callable
 
@@ -26,62 +23,74 @@ import channel
 import initramfs
 from channel import GuestError
 
-MAX_HOSTS = 16
 FIRST_SLOT = 8
 BOOT_TIMEOUT = 180
+# The PCI device takes a guest's address for an offset in one file, which holds below 3 GB.
+MEMORY = "2048M"
 QEMU = "qemu-system-x86_64"
+DEVICE = next(path for place in (".", "../pci")
+              if (path := initramfs.PROGRAMS / place / "iblab-pci").exists())
 # Without debugfs, interfaces that are all called ib0 do not collide there.
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off cryptomgr.notests "
                   "debugfs=off no_timer_check tsc=reliable init_on_alloc=0 audit=0 nosoftlockup "
-                  "rcupdate.rcu_cpu_stall_suppress=1 lsm=capability")
-
-# From wire.h.
-WIRE_HEADER_SIZE = 72
-WIRE_ATTACH, WIRE_REFUSED = 6, 7
+                  "rcupdate.rcu_cpu_stall_suppress=1 lsm=capability reboot=t")
 
 
-def _attach(lab: Path, host: str) -> socket.socket:
-    """Returns the cable to a new switch port."""
-    cable = socket.socket(socket.AF_UNIX)
-    try:
-        os.chdir(lab)
-        cable.connect("wire")
-    except OSError:
-        raise GuestError(f"no lab is running in {lab}: start one with 'iblab up'") from None
-    request = bytes([WIRE_ATTACH]).ljust(WIRE_HEADER_SIZE, b"\0") + host.encode()
-    cable.sendall(struct.pack(">I", len(request)) + request)
-    length = int.from_bytes(cable.recv(4, socket.MSG_WAITALL), "big")
-    if not length:
-        raise GuestError("the lab has ended")
-    answer = cable.recv(length, socket.MSG_WAITALL)
-    if answer[0] == WIRE_REFUSED:
-        raise GuestError(f"{host}: {answer[WIRE_HEADER_SIZE:].decode()}")
-    return cable
+@dataclass
+class Machine:
+    """ADAPTERS are hosts with the index of an adapter, in the order of their PCI slots."""
+
+    adapters: list[tuple[str, int]]
+    cpus: int = 2
+    count_instructions: bool = False
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(host for host, _ in self.adapters))
 
 
-def _start_qemu(folder: Path, cables: dict[str, socket.socket],
-                serial: socket.socket) -> "subprocess.Popen[bytes]":
-    slots = dict(zip(cables, itertools.count(FIRST_SLOT)))
-    (folder / "initramfs").write_bytes(initramfs.archive(slots))
-    argv = [QEMU, "-accel", "tcg,tb-size=128", "-nodefaults", "-no-user-config", "-no-reboot",
-            "-display", "none", "-m", "512", "-serial", "stdio",
+def _qemu_options(machine: Machine) -> list[str]:
+    khz = "1000000" if machine.count_instructions else subprocess.check_output(
+        [DEVICE, "--tsc"], text=True).strip()
+    # With a thread for each processor, QEMU drops one's access to a device that another is using.
+    # QEMU 10 crashes with the proxy device on the machine "pc".
+    return ["-accel", "tcg,thread=single,tb-size=256", "-cpu", "max",
+            *(["-icount", "shift=0"] if machine.count_instructions
+              else ["-smp", str(machine.cpus)]),
+            "-m", MEMORY, "-object", f"memory-backend-memfd,id=ram,size={MEMORY},share=on",
+            "-machine", "microvm,pcie=on,rtc=on,memory-backend=ram",
+            "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
             "-kernel", str(initramfs.KERNEL / "vmlinux"), "-initrd", "initramfs",
-            "-append", KERNEL_OPTIONS,
+            "-append", f"{KERNEL_OPTIONS} tsc_early_khz={khz}",
+            "-fsdev", "local,id=machine,readonly=on,security_model=none,multidevs=remap,path=/",
+            "-device", "virtio-9p-pci-non-transitional,fsdev=machine,mount_tag=machine"]
+
+
+def _start(machine: Machine, serial: socket.socket) -> list["subprocess.Popen[bytes]"]:
+    """Returns QEMU, then the PCI functions."""
+    Path("initramfs").write_bytes(initramfs.archive())
+    qtest, their_qtest = socket.socketpair()
+    argv = [QEMU, *_qemu_options(machine),
             "-chardev", f"socket,id=channel,fd={serial.fileno()}",
             "-device", "virtio-serial-pci-non-transitional,max_ports=2",
-            "-device", "virtserialport,chardev=channel,nr=1"]
-    for n, path in enumerate(initramfs.SHARES.values()):
-        argv += ["-fsdev", f"local,id=share{n},readonly=on,security_model=none,multidevs=remap,"
-                           f"path={str(path.resolve()).replace(',', ',,')}",
-                 "-device", f"virtio-9p-pci-non-transitional,fsdev=share{n},mount_tag=share{n}"]
-    for host, slot in slots.items():
-        argv += ["-netdev", f"socket,id=cable{slot},fd={cables[host].fileno()}",
-                 "-device", f"virtio-net-pci-non-transitional,netdev=cable{slot},addr={slot:x},"
-                            "romfile=,ctrl_vq=off"]
-    with open(folder / "console", "wb") as console:
-        return subprocess.Popen(argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=console,
-                                stderr=console,
-                                pass_fds=[each.fileno() for each in (serial, *cables.values())])
+            "-device", "virtserialport,chardev=channel,nr=1",
+            "-chardev", f"socket,id=qtest,fd={their_qtest.fileno()}",
+            "-object", "qtest,id=interrupts,chardev=qtest,log=none"]
+    theirs, functions = [serial, their_qtest], []
+    for slot, (host, index) in enumerate(machine.adapters, FIRST_SLOT):
+        proxy, their_proxy = socket.socketpair()
+        ours = [proxy.fileno(), qtest.fileno()]
+        with proxy:
+            functions.append(subprocess.Popen([*map(str, [DEVICE, index, *ours])], pass_fds=ours,
+                                              env={**os.environ, "IBLAB_HOST": host}))
+        theirs.append(their_proxy)
+        argv += ["-device", f"x-pci-proxy-dev,id=hca{slot},addr={slot:x},fd={their_proxy.fileno()}"]
+    with open("console", "wb") as console:
+        qemu = subprocess.Popen(argv, stdout=console, stderr=console,
+                                pass_fds=[each.fileno() for each in theirs])
+    for each in (qtest, *theirs):
+        each.close()
+    return [qemu, *functions]
 
 
 async def _frames(reader: asyncio.StreamReader) -> AsyncIterator[tuple[int, int, bytes]]:
@@ -93,7 +102,7 @@ async def _frames(reader: asyncio.StreamReader) -> AsyncIterator[tuple[int, int,
                 yield frame
 
 
-async def _keep(serial: socket.socket, listener: socket.socket, cable: socket.socket,
+async def _keep(serial: socket.socket, listener: socket.socket, functions: list[int],
                 ready: Callable[[], None], stop: Callable[[], None]) -> None:
     """Relays frames until the guest ends, giving each client's command a number."""
     from_guest, to_guest = await asyncio.open_unix_connection(sock=serial)
@@ -113,11 +122,10 @@ async def _keep(serial: socket.socket, listener: socket.socket, cable: socket.so
         to_guest.write(channel.frame(number, channel.SIGNAL, bytes([signal.SIGKILL])))
         writer.close()
 
-    # QEMU reads the cable; we only watch for the lab hanging up.
-    hangup = select.epoll()
-    hangup.register(cable, select.EPOLLRDHUP | select.EPOLLONESHOT)
+    # A function ends with the lab.
     loop = asyncio.get_running_loop()
-    loop.add_reader(hangup, lambda: hangup.poll(0) and stop())
+    for pid in functions:
+        loop.add_reader(os.pidfd_open(pid), stop)
     loop.add_signal_handler(signal.SIGTERM, stop)
     deadline = loop.call_later(BOOT_TIMEOUT, stop)
     await asyncio.start_unix_server(serve, sock=listener, backlog=socket.SOMAXCONN)
@@ -130,72 +138,56 @@ async def _keep(serial: socket.socket, listener: socket.socket, cable: socket.so
     stop()
 
 
-def _become_keeper(folder: Path, cables: dict[str, socket.socket], ready: int) -> None:
+def _become_keeper(machine: Machine, ready: int) -> None:
     os.setsid()
-    os.chdir(folder)
+    os.chdir(channel.folder(machine.hosts[0]))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for stream in (1, 2):
         os.dup2(os.open("keeper.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), stream)
     listener = socket.socket(socket.AF_UNIX)
     listener.bind("guest")
     ours, theirs = socket.socketpair()
-    with theirs:
-        qemu = _start_qemu(folder, cables, theirs)
+    processes = _start(machine, theirs)
 
     def report_ready() -> None:
         os.write(ready, b"!")
 
     def stop() -> None:
         # Whoever asked waits for our sockets to close, and may then reuse the names.
-        qemu.kill()
-        qemu.wait()
-        for host, cable in cables.items():
-            (folder.parent / host / "exec").unlink(missing_ok=True)
-            cable.close()
+        for process in processes:
+            process.kill()
+            process.wait()
+        for host in machine.hosts:
+            Path(channel.folder(host), "guest").unlink(missing_ok=True)
         os._exit(0)
 
     try:
-        asyncio.run(_keep(ours, listener, next(iter(cables.values())), report_ready, stop))
+        asyncio.run(_keep(ours, listener, [each.pid for each in processes[1:]], report_ready, stop))
     finally:
-        qemu.kill()
+        processes[0].kill()
 
 
-def _check(hosts: list[str]) -> None:
-    if len(hosts) > MAX_HOSTS:
-        raise GuestError(f"a guest has at most {MAX_HOSTS} hosts: start another for the rest")
-    for host in hosts:
-        if not re.fullmatch(r"[a-zA-Z][\w-]*", host, re.ASCII) or hosts.count(host) > 1:
-            raise GuestError(f"cannot call a host '{host}': give each a name of its own, "
-                             "of letters, digits, _ and -")
+def check() -> None:
     if not shutil.which(QEMU):
         raise GuestError(f"{QEMU} is missing: install QEMU")
-    if not initramfs.ADAPTER.exists():
-        raise GuestError(f"{initramfs.LINUX} has no kernel for the guest: run devtools/setup.sh on "
-                         "Debian 12, and set IBLAB_LINUX to its build/linux")
+    if not any(initramfs.KERNEL.glob("lib/modules/*/modules.dep")):
+        raise GuestError(f"{initramfs.KERNEL} has no kernel for the guest: run devtools/setup.sh "
+                         "on Debian 12, and set IBLAB_LINUX to its build/linux")
 
 
-def boot(hosts: list[str]) -> None:
+def boot(machine: Machine) -> None:
     """Returns once the guest takes commands. Its files are in the first host's folder."""
-    _check(hosts)
-    lab = Path(os.environ["IBLAB_DIR"])
-    cables = {host: _attach(lab, host) for host in hosts}
-    home = lab / "hosts" / hosts[0]
-    for host in hosts:
-        folder = lab / "hosts" / host
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "guest").unlink(missing_ok=True)
-        if folder != home:
-            (folder / "guest").symlink_to(home / "guest")
-        command = shlex.join([str(initramfs.PROGRAMS / "iblab-linux"), "exec", host])
-        (folder / "exec").write_text(
-            f'#!/bin/sh\nIBLAB_DIR={shlex.quote(str(lab))} exec {command} "$@"\n')
-        (folder / "exec").chmod(0o755)
+    home = Path(channel.folder(machine.hosts[0]))
+    for slot, (host, index) in enumerate(machine.adapters, FIRST_SLOT):
+        Path(channel.folder(host), f"pci{index}").write_text(f"0000:00:{slot:02x}.0")
+    for host in machine.hosts[1:]:
+        for name in "guest", "console":
+            Path(channel.folder(host), name).unlink(missing_ok=True)
+            Path(channel.folder(host), name).symlink_to(home / name)
     awaited, ready = os.pipe()
     if os.fork() == 0:
-        _become_keeper(home, cables, ready)
+        _become_keeper(machine, ready)
     os.close(ready)
-    for cable in cables.values():
-        cable.close()
     if not os.read(awaited, 1):
         logs = [path.read_text(errors="replace")[-3000:]
                 for path in (home / "console", home / "keeper.log") if path.exists()]

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-# The kernel and the adapter's module come from devtools/setup.d/linux.sh.
+# The kernel comes from devtools/setup.d/linux.sh.
 
 built_files += executable('iblab-traffic', 'traffic.c',
         dependencies: dependency('zlib'),
@@ -27,7 +27,7 @@ configure_file(input: 'iblab-linux.sh', output: 'iblab-linux',
         })
 
 iblab_scripts = get_option('prefix') / iblab_libexec / 'linux'
-install_data('channel.py', 'iblab_linux.py', 'initramfs.py', 'machine.py',
+install_data('channel.py', 'hosts.py', 'iblab_linux.py', 'initramfs.py', 'machine.py',
         install_dir: iblab_scripts)
 install_subdir('guest', install_dir: iblab_scripts)
 install_data(

@@ -127,6 +127,7 @@ struct qp {
 	bool active, scatter_to_cqe, block_own_multicast, established, flushed;
 	bool kernel;   /* no program's: settings and faults for all QPs spare it */
 	bool offloads; /* its WQEs have an Ethernet segment, and its CQEs checksum flags */
+	bool is_rq;    /* a packet that is too long costs it only a WQE, as mlx5e expects */
 	bool steered;  /* an underlay QP: flow tables choose an RQ for each packet */
 	struct ib_uverbs_query_qp_resp attr;
 };

@@ -163,13 +163,16 @@ deliver(struct hca *hca, struct qp *qp, const struct packet *packet, struct mlx5
 			syndrome = scatter(hca, qp, &target, packet->payload, length);
 	}
 	if (syndrome != 0) {
-		qp_fail(hca, qp);
+		if (!qp->is_rq || syndrome != MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR)
+			qp_fail(hca, qp);
 		cq_put_error(hca, qp, false, target.index, syndrome);
 		return syndrome;
 	}
 	if (qp != hca->gsi) {
 		QP_COUNT(qp, rx_packets);
 		QP_ADD(qp, rx_rc, !qp_is_ud(qp));
+		QP_ADD(qp, rx_unicast_grh,
+		       (packet->frame.flags & IBLAB_FLAG_GRH) && packet->frame.grh.dgid[0] != 0xff);
 		QP_ADD(qp, rx_bytes, length);
 	}
 	cq_put(hca, qp->receive_cq, &cqe, cqe.op_own & MLX5_INLINE_SCATTER_64 ? front : NULL,

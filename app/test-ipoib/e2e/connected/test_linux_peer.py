@@ -26,7 +26,7 @@ def configure(host, mode):
 @pytest.fixture(scope="module")
 def linux_site():
     """l1 and l3 are in connected mode, l2 in datagram mode."""
-    with Site(hosts=1) as site, LinuxGuest(site.lab, 3) as guest:
+    with Site(hosts=1) as site, LinuxGuest(site.lab, 3, basic=["l1", "l2", "l3"]) as guest:
         for host, mode in zip(guest.hosts, ("connected", "datagram", "connected")):
             configure(host, mode)
         yield site, guest

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence
 
 from . import eal as eal_module
+from .lab import guest_prefix
 from .paths import BUILD
 from .wait import wait_for
 
@@ -104,13 +105,14 @@ class Agent:
         self._names = itertools.count()
         self._pools: list[Pool] = []
         self.devices: dict[str, int] = {}  # the port number of each that was attached
-        options = [*eal_module.options(), *eal_module.ALONE] if eal is None else eal
+        self._guest = guest_prefix(prefix)
+        if eal is None:
+            eal = [*eal_module.options(prefix=prefix), *eal_module.ALONE]
         with theirs:
-            self.process = subprocess.Popen([*prefix, str(program), *options, *extra],
+            self.process = subprocess.Popen([*prefix, str(program), *eal, *extra],
                                             stdin=theirs.fileno(), stdout=self._log,
                                             stderr=self._log, env={**os.environ, **(env or {})})
-        self.pid = self.process.pid
-        self.call("hello")
+        self.pid: int = self.call("hello")["pid"]  # on a Linux host, the one that it has there
         self._idle = self.resources()
 
     def __enter__(self) -> "Agent":
@@ -183,7 +185,14 @@ class Agent:
         del self.devices[name]
         self.call("detach", name=name)
 
+    def _in_guest(self, script: str) -> list[str]:
+        return subprocess.run([*self._guest, "sh", "-c", f"cd /proc/{self.pid} && {script}"],
+                              stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                              check=False).stdout.splitlines()
+
     def descriptors(self) -> list[str]:
+        if self._guest:
+            return [name.removesuffix(" (deleted)") for name in self._in_guest("readlink fd/*")]
         found = []
         for link in Path(f"/proc/{self.pid}/fd").iterdir():
             try:
@@ -193,6 +202,9 @@ class Agent:
         return found
 
     def threads(self) -> dict[int, str]:
+        if self._guest:
+            lines = self._in_guest("cd task && for t in *; do read n <$t/comm && echo $t $n; done")
+            return {int(tid): name for tid, _, name in (line.partition(" ") for line in lines)}
         found = {}
         for task in Path(f"/proc/{self.pid}/task").iterdir():
             try:

@@ -14,6 +14,7 @@ These variables rerun any suite under other conditions:
 """
 
 import os
+import re
 from contextlib import ExitStack
 from typing import Any, Mapping, Optional, Sequence
 
@@ -64,8 +65,9 @@ class Bed:
     """One test's use of a site. DEVARGS are the defaults of its ports.
 
     Closing it checks that every mbuf is back, that no descriptor or thread is left, and that the
-    adapters caught no programming mistake (unless expect_diagnoses is set). Unless QUIET it also
-    prints the programs' logs, which pytest shows for a test that has failed.
+    adapters caught no programming mistake (unless expect_diagnoses is set), and that no Linux host
+    logged a warning (but for those that match expect_warnings). Unless QUIET it also prints the
+    programs' logs, which pytest shows for a test that has failed.
     """
 
     def __init__(self, site: Site, devargs: Optional[Mapping[str, object]] = None, *,
@@ -74,6 +76,7 @@ class Bed:
         self.lab = site.lab
         self.devargs = dict(devargs or {})
         self.expect_diagnoses = False
+        self.expect_warnings = "^$"
         self._site = site
         self._diagnoses = len(self.lab.diagnoses())
         self._stack = ExitStack()
@@ -151,6 +154,9 @@ class Bed:
         self._stack.close()
         caught = self.lab.diagnoses()[self._diagnoses:]
         assert self.expect_diagnoses or not caught, f"the adapter objects: {caught[:10]}"
+        warnings = [line for line in self.lab.kernel_warnings()
+                    if not re.search(self.expect_warnings, line)]
+        assert not warnings, "Linux warns:\n" + "\n".join(warnings[:60])
 
     def _show(self, title: str, log: str) -> None:
         if log and not self._quiet:
@@ -167,7 +173,7 @@ class Bed:
             self._show(f"agent on {host}", agent.log())
 
     def _prepare(self, host: str, agent: Agent) -> None:
-        if Kernel.runs_on(self.lab, host):
+        if Kernel.runs_on(self.lab, host) or self.lab.runs_linux(host):
             agent.expect_rdmacm()
 
     def _retire(self, host: str, agent: Agent) -> None:

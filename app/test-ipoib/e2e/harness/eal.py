@@ -5,16 +5,22 @@
 
 import os
 from pathlib import Path
-from typing import Mapping, Optional
+from typing import Mapping, Optional, Sequence
+
+from .lab import guest_prefix
 
 HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages")
 # Keeps DPDK's run-time files, and its claim on the machine, to the one process.
 ALONE = ["--no-shconf", "--no-telemetry"]
 
 
-def options(lcores: int = 1, memory: int = 512, huge: bool = False) -> list[str]:
-    """Every lcore may run on any CPU, since other tests are using them too."""
+def options(lcores: int = 1, memory: int = 512, huge: bool = False, *,
+            prefix: Sequence[str] = ()) -> list[str]:
+    """Every lcore may run on any CPU, since other tests are using them too. PREFIX is the
+    command's, for a Linux host has one CPU, and is slow to clear memory."""
     cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))))
+    if guest_prefix(prefix):
+        cpus, memory = "0", min(memory, 256)
     return ["--no-pci", "--lcores", ",".join(f"{n}@({cpus})" for n in range(lcores)),
             *([] if huge else ["--no-huge", "-m", str(memory)])]
 

@@ -12,6 +12,7 @@ An adapter is named "h1" (the host's mlx5_0) or "h1:1" (its mlx5_1).
 
 import ipaddress
 import os
+import re
 import shutil
 import socket
 import struct
@@ -28,6 +29,19 @@ IPOIB_QKEY = 0xb1b
 GSI_QKEY = 0x80010000
 MULTICAST_QPN = 0xffffff
 FORGED_LIDS = range(0x100, 0xc000)
+
+# What Linux says of the emulated machine when it boots, and of any change to connected mode.
+_HARMLESS = re.compile("debugfs|No config space access function|Failed to get valid vendor specific"
+                       "|will cause multicast packet drops")
+
+
+def guest_prefix(prefix: Sequence[str]) -> list[str]:
+    """The part of PREFIX that leads to a Linux host, or [] if its commands run on this machine."""
+    if str(IBLAB) not in prefix:
+        return []
+    at = prefix.index(str(IBLAB))
+    folder = Path(prefix[at - 1].partition("=")[2], "hosts", prefix[at + 2])
+    return list(prefix[at - 2:at + 3]) if (folder / "guest").exists() else []
 
 
 class LabError(Exception):
@@ -56,6 +70,7 @@ class VerbsObject:
     length: int = 0
     access: int = 0  # IBV_ACCESS_* of a region
     mgid: bytes = b""
+    packets: int = 0  # that have come through an attachment
 
 
 @dataclass(frozen=True)
@@ -169,6 +184,7 @@ class Lab:
         self.capture_ipoib = (capture_ipoib if isinstance(capture_ipoib, Path)
                               else self.dir / "ipoib.pcap")
         self._up = False
+        self._console_read: dict[Path, int] = {}
         self._options: list[object] = ["--hosts", hosts, "--adapters", adapters,
                                        "--owner", os.getpid()]
         if partitions is not None:
@@ -278,9 +294,11 @@ class Lab:
         lines = self.iblab("counters", target).splitlines()
         return Counters((name, int(value)) for name, value in map(str.split, lines))
 
-    def objects(self, adapter: str, kind: Optional[str] = None) -> list[VerbsObject]:
+    def objects(self, adapter: str, kind: Optional[str] = None, *,
+                kernel: bool = False) -> list[VerbsObject]:
+        """Those of programs, or the QPs and attachments of a Linux host's KERNEL."""
         found = []
-        for line in self.iblab("objects", adapter).splitlines():
+        for line in self.iblab("objects", adapter, *["kernel"] * kernel).splitlines():
             name, *words = line.split()
             fields = self._fields(words)
             mgid = ipaddress.IPv6Address(fields.pop("mgid")).packed if "mgid" in fields else b""
@@ -300,6 +318,18 @@ class Lab:
     def diagnoses(self) -> list[str]:
         """The programming mistakes that the adapters have caught so far."""
         return (self.dir / "diagnoses").read_text().splitlines()
+
+    def runs_linux(self, host: str) -> bool:
+        return bool(guest_prefix(self.prefix(host)))
+
+    def kernel_warnings(self) -> list[str]:
+        """What the Linux hosts have logged since the last call, from warnings up."""
+        lines = []
+        for console in {path.resolve() for path in self.dir.glob("hosts/*/console")}:
+            text = console.read_bytes().rpartition(b"\n")[0]
+            lines += text[self._console_read.get(console, 0):].decode(errors="replace").splitlines()
+            self._console_read[console] = len(text)
+        return [line for line in lines if line and not _HARMLESS.search(line)]
 
     def flush_capture(self) -> Path:
         self.iblab("status")

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Hosts that run Linux's own ib_ipoib, in a guest on a lab's subnet. See doc/lab_linux.rst.
+"""Hosts that run Linux's own mlx5 and ib_ipoib on a lab's subnet. See doc/lab_linux.rst.
 
     with Lab() as lab, LinuxGuest(lab, 2) as guest:
         l1, l2 = guest.hosts
@@ -12,7 +12,8 @@
             l1.send_tcp("192.0.2.2", 1 << 20)
         assert guest.complaints() == []
 
-A boot takes seconds and a command a tenth of one, so let a module's tests share a guest.
+A boot takes seconds and a command a tenth of one, so let a module's tests share a guest. A port
+runs there as on any host: bed.port("l1").
 """
 
 import json
@@ -29,7 +30,6 @@ from .wait import wait_for
 TRAFFIC_PORT = 5001
 IP_HEADERS = {4: 20, 6: 40}
 ICMP_HEADER = 8  # and UDP's
-_ADAPTER_COUNTERS = "/sys/class/net/ib0/device/counters"
 
 Mode = Literal["datagram", "connected"]
 
@@ -261,7 +261,11 @@ class LinuxHost(Station):
             self.wait_for_carrier()
 
     def set_mode(self, mode: Mode) -> None:
-        """Linux then sets the MTU: 65520, or the broadcast group's."""
+        """Linux then sets the MTU: 65520, or the broadcast group's. An enhanced interface has no
+        connected mode, and is first restarted as a basic one."""
+        if mode == "connected" and "enhanced_ipoib=1" in self.lab.iblab("set", self.name):
+            self.lab.set(self.name, enhanced_ipoib=0)
+            self.restart()
         self.sh(f"echo {mode} >{self._sysfs}/mode")
 
     def restart(self) -> None:
@@ -280,19 +284,19 @@ class LinuxHost(Station):
         self.ip(f"link delete {self.interface}")
 
     def adapter_counters(self) -> Counters:
-        """What the test adapter sent, received and dropped, for all of the host's interfaces."""
-        lines = self.run("cat", _ADAPTER_COUNTERS).stdout.splitlines()
-        return Counters((name, int(value)) for name, value in map(str.split, lines))
+        """What the adapter sent, received and dropped, for all of the host's interfaces."""
+        return Counters((name.removeprefix("kernel."), value) for name, value
+                        in self.lab.counters(self.name).items() if name.startswith("kernel."))
 
     def counters(self) -> Counters:
         """The interface's (rx_packets), the IP stack's (Ip.InHdrErrors, Icmp6InErrors) and the
         adapter's (adapter.rx_rc)."""
-        lines = self.sh(f"cat {_ADAPTER_COUNTERS} /proc/net/snmp6; echo; "
+        lines = self.sh("cat /proc/net/snmp6; echo; "
                         f"cd {self._sysfs}/statistics; grep '' *; echo; "
                         "exec cat /proc/net/snmp /proc/net/netstat")
         listed, statistics, tables = (part.splitlines() for part in lines.split("\n\n"))
-        found = Counters((name if name[0].isupper() else f"adapter.{name}", int(value))
-                         for name, value in map(str.split, listed))
+        found = Counters((name, int(value)) for name, value in map(str.split, listed))
+        found.update((f"adapter.{name}", value) for name, value in self.adapter_counters().items())
         found.update((name, int(value)) for name, value in (s.split(":") for s in statistics))
         for names, values in zip(tables[::2], tables[1::2]):
             group, *columns = names.split()
@@ -316,41 +320,39 @@ class LinuxHost(Station):
                         f"a DHCP lease on {self.name}", 60)
 
 
-# Left out: adapter.drop_not_attached, as a send-only member is sent its groups' traffic too.
 _ERROR_COUNTERS = re.compile(
-    r"[rt]x_(\w+_)?errors|[rt]x_dropped|adapter\.(send_errors|drop_(?!not_attached)\w+)"
+    r"[rt]x_(\w+_)?errors|[rt]x_dropped|adapter\.(error_completions|rx_(no|bad)_\w+|rnr_naks)"
     r"|(Ip|IpExt|Icmp|Udp|Tcp)(\.|6)(In(Hdr|Addr|Csum|)Err(or)?s|InTruncatedPkts|ReasmFails"
     r"|InUnknownProtos|InTooBigErrors)")
-
-# Linux says these of any change to connected mode.
-_HARMLESS = re.compile("enabling connected mode will cause multicast packet drops"
-                       r"|mtu > \d+ will cause multicast packet drops")
 
 
 class LinuxGuest:
     """One emulated machine whose COUNT hosts l1..lN each have an adapter and an IP stack.
 
     They start with carrier, in datagram mode and with no address but the link-local one. A second
-    guest in a lab needs another NAME for its hosts.
+    guest in a lab needs another NAME for its hosts. The interfaces are enhanced, but for those of
+    the hosts in BASIC. OPTIONS are those of "iblab linux up".
     """
 
-    def __init__(self, lab: Lab, count: int = 1, *, name: str = "l") -> None:
+    def __init__(self, lab: Lab, count: int = 1, *, name: str = "l", basic: Sequence[str] = (),
+                 options: Sequence[str] = ("--cpus=1",)) -> None:
         self.lab = lab
         self.hosts = [LinuxHost(lab, f"{name}{n + 1}") for n in range(count)]
+        self._words = [*options, *(host.name + "=basic" * (host.name in basic)
+                                   for host in self.hosts)]
 
     def __enter__(self) -> "LinuxGuest":
-        self.lab.iblab("linux", "up", *(host.name for host in self.hosts))
-        self.hosts[0].run("dmesg", "--clear")
+        self.lab.iblab("linux", "up", *self._words)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
+        warnings = self.complaints()
         self.lab.iblab("linux", "down", self.hosts[0].name)
+        assert failure or not warnings, "Linux warns:\n" + "\n".join(warnings[:60])
 
     def kernel(self) -> str:
         return self.hosts[0].run("uname", "-rv").stdout.strip()
 
     def complaints(self) -> list[str]:
-        """The kernel's warnings and worse since the hosts came up, or since the last call."""
-        lines = self.hosts[0].run("dmesg", "--read-clear", "--notime",
-                                  "--level=emerg,alert,crit,err,warn").stdout.splitlines()
-        return [line for line in lines if not _HARMLESS.search(line)]
+        """The kernel's warnings and worse since the last call."""
+        return self.lab.kernel_warnings()

@@ -64,7 +64,7 @@ class Testpmd(Terminal):
     def __init__(self, prefix: Sequence[str], extra: Sequence[str], options: Sequence[str] = (), *,
                  eal: Optional[Sequence[str]] = None, lcores: int = 2) -> None:
         if eal is None:
-            eal = [*eal_module.options(lcores), *eal_module.ALONE]
+            eal = [*eal_module.options(lcores, prefix=prefix), *eal_module.ALONE]
         # Its busy polling must not starve the programs that feed it. It dies with the test.
         super().__init__(
             [*prefix, "setpriv", "--pdeathsig", "KILL", "nice", "-n5", *with_plugin("dpdk-testpmd"),

@@ -83,13 +83,13 @@ def test_linux_hosts(reader):
     *setup, down = commands("lab_linux", "linux up")
     shell = reader.shell(*setup)
     table = (ROOT / "doc/lab_linux.rst").read_text()
-    mode, child, dhcp, serve, send, counters = re.findall(r"(?m)^[a-z].*   ``(.*?)``", table)
+    mode, child, dhcp, serve, send = re.findall(r"(?m)^[a-z].*   ``(.*?)``", table)
     l1, l2 = "build/iblab exec l1 ", "build/iblab exec l2 "
     reader.shell().start(l2 + serve, "ready")
-    assert "arrived 1000000:" in shell.run(l1 + mode, l1 + send)
+    assert "arrived 1000000:" in shell.run(l2 + mode, l1 + send)
     reader.shell().start(l2 + "dnsmasq -d -p0 -9 -F 192.0.2.50,192.0.2.50", "started")
     reader.shell().start(l1 + dhcp, "DHCPv4 address 192.0.2.50")
-    shell.run(l1 + child, l1 + counters)
+    shell.run(l1 + child)
     shell.run(*(l2 + line for line in commands("deployment", "type ipoib")),
               *(l2 + line for line in commands("gateway", "ip route add")), down)
 

@@ -89,7 +89,7 @@ class Peers:
             self._errors[key] = value
         if station.name == "l2":
             # The adapter of a limited member refuses its own multicast, at any time.
-            new.pop("adapter.drop_bad_pkey", None)
+            new.pop("adapter.rx_bad_pkey", None)
         return new
 
     def check(self):
@@ -100,9 +100,9 @@ class Peers:
 
 @pytest.fixture(scope="session")
 def interop_site():
-    """Of partition 2, only l1 and h2 are full members."""
+    """Of partition 2, only l1 and h2 are full members. The ib0 of l3 is basic."""
     with Site(hosts=2, partitions=PARTITIONS.format(full="")) as site:
-        with LinuxGuest(site.lab, 3) as guest:
+        with LinuxGuest(site.lab, 3, basic=["l3"]) as guest:
             guids = [site.lab.gid(host)[8:].hex() for host in ("l1", "h2")]
             site.lab.set_partitions(PARTITIONS.format(full="".join(f", 0x{g}=full" for g in guids)))
             errors = {}
@@ -114,13 +114,13 @@ def interop_site():
                              for where in ("ib0", "default")})
                 host.link_local()
                 Peers(guest, {}, errors).excuse(host)
-            with guest.hosts[0].serve():
+            with guest.hosts[0].serve(), guest.hosts[2].serve():
                 yield site, guest, {}, errors
 
 
 @pytest.fixture
 def linux(interop_site):
-    """linux() is ib0 of l1, which always serves traffic; linux(2, pkey=1) is a child of l2's."""
+    """linux() is ib0 of l1; linux(2, pkey=1) is a child of l2's. l1 and l3 serve traffic."""
     peers = Peers(*interop_site[1:])
     yield peers
     peers.check()

@@ -4,6 +4,7 @@
 """The lab's Linux hosts on their own, so that a failure elsewhere points at the driver."""
 
 import os
+import re
 import signal
 import subprocess
 from contextlib import ExitStack
@@ -12,6 +13,8 @@ import pytest
 
 from harness.lab import Lab, LabError
 from harness.linux import LinuxGuest
+from harness.paths import ROOT
+from harness.terminal import Terminal
 from harness.wait import wait_for
 
 
@@ -58,17 +61,43 @@ def test_a_name_that_is_taken_or_bad_is_refused(interop_site, names, message):
         interop_site[0].lab.iblab("linux", "up", *names)
 
 
-@pytest.mark.parametrize("mode, mtu", [("datagram", 2044), ("connected", 65520)])
-def test_linux_reaches_linux(linux, mode, mtu):
-    server, client = linux(1), linux(3)
-    with ExitStack() as stack:
-        for end in (server, client):
-            end.station.set_mode(mode)
-            stack.callback(end.station.set_mode, "datagram")
-        before = client.station.adapter_counters()
-        client.station.ping(server.v4, sizes=[56, mtu - 28], options="-M do")
-        client.station.send_tcp(server.v6, 1 << 20)
-        assert bool((client.station.adapter_counters() - before)["rx_rc"]) == (mode == "connected")
+def test_a_command_has_our_folder_environment_and_kind_of_input(linux):
+    prefix = linux.guest.hosts[0].prefix
+    script = 'echo "$PWD $WORD $(cat meson.build | wc -l)"'
+    there, here = (subprocess.check_output([*each, "sh", "-c", script], cwd=ROOT,
+                                           env={**os.environ, "WORD": "a b"})
+                   for each in (prefix, []))
+    assert there == here
+    terminal = Terminal([*prefix, "sh", "-c", "test -t 1 && echo ready && exec sleep 1000"])
+    wait_for(lambda: "ready" in terminal.output, "the command")
+    terminal.type("\x03")
+    assert terminal.process.wait(60) == -signal.SIGINT
+    terminal.kill()
+
+
+def test_an_enhanced_interface_has_the_adapters_offloads(linux):
+    server, client = linux(1), linux(2)
+    assert "mlx5_core" in client.station.run("ethtool", "-i", "ib0").stdout
+    before = client.station.counters()
+    client.station.ping(server.v4, sizes=[56, 2016], options="-M do")
+    for address in server.addresses:
+        client.station.send_tcp(address, 1 << 20)
+    change = client.station.counters() - before
+    assert change["adapter.segmented_sends"] and change["adapter.tx_bytes"] > 2 << 20
+    assert re.search(r"rx_csum_complete: [1-9]", server.station.run("ethtool", "-S", "ib0").stdout)
+
+
+@pytest.mark.full
+def test_basic_interfaces_have_connected_mode():
+    with Lab(hosts=0) as lab, LinuxGuest(lab, 2, basic=["l1"]) as guest:
+        for number, host in enumerate(guest.hosts, 1):
+            host.set_mode("connected")
+            host.add_addresses(f"10.0.0.{number}/24")
+        server, client = guest.hosts
+        client.ping("10.0.0.1", sizes=[56, 65492], options="-M do")
+        with server.serve():
+            client.send_tcp("10.0.0.1", 1 << 20)
+        assert client.adapter_counters()["rx_rc"]
 
 
 @pytest.mark.full

@@ -48,8 +48,8 @@ def test_unicast_has_a_grh_when_the_path_says_so(bed, linux, dpdk, in_turn, hop_
         bed.lab.set("subnet", path_hop_limit=0)
     grh = hop_limit > 0 or bed.lab.vfs
     # Two pings of two IP versions make six packets.
-    assert change["rx_ud_with_grh" if grh else "rx_ud_without_grh"] >= 6
-    assert grh or change["rx_ud_with_grh"] == 0
+    assert change["rx_unicast_grh" if grh else "rx_packets"] >= 6
+    assert grh or change["rx_unicast_grh"] == 0
 
 
 def hurry(station, fast=True):
@@ -82,7 +82,7 @@ def test_linux_restarts_with_a_new_qpn(linux, dpdk, in_turn):
     assert peer.configure().station.qpn() != old
     resume(ours, peer, first)
     assert ours.port.peer_address(ours.station.neighbour(peer.v4)) == peer.station.link_address()
-    assert set(linux.excuse(peer.station)) <= {"adapter.drop_no_qp"}
+    assert set(linux.excuse(peer.station)) <= {"adapter.rx_no_qp"}
 
 
 def test_the_port_restarts_with_a_new_qpn(linux, dpdk, in_turn):

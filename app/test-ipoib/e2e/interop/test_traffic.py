@@ -25,7 +25,8 @@ def pkey(request):
 
 @pytest.fixture
 def ends(linux, dpdk, in_turn, pkey):
-    peer, ours = linux(pkey=pkey), dpdk(pkey=pkey, mtu=MTUS[pkey])
+    # An enhanced child receives into its parent's buffers, which are too small for its MTU.
+    peer, ours = linux(3 if pkey else 1, pkey), dpdk(pkey=pkey, mtu=MTUS[pkey])
     assert peer.station.mtu() == ours.port.ipoib().datagram_mtu == MTUS[pkey]
     yield in_turn(peer, ours)
     drops = {name: value for name, value in ours.port.xstats().nonzero().items() if "drop" in name}
@@ -81,7 +82,7 @@ def test_broadcast_and_multicast_arrive(ends, pkey):
 
 
 def test_linux_in_connected_mode_uses_datagrams_to_a_datagram_port(linux, dpdk):
-    peer, ours = linux(), dpdk()
+    peer, ours = linux(3), dpdk()
     before = peer.station.adapter_counters()
     peer.station.set_mode("connected")
     try:

@@ -357,28 +357,3 @@ def test_a_full_subnet_of_forged_peers(lab, probe):
         a.mad_send(mad=request, lid=sm, timeout=20000)
     assert [int.from_bytes(a.mad_receive().mad[96:98], "big") for _ in FORGED_LIDS] == \
         list(FORGED_LIDS)
-
-
-def test_an_outside_adapter_gets_a_port_and_its_packets(lab, probe):
-    def send(kind, payload=b""):
-        wire.sendall(struct.pack(">IB71x", 72 + len(payload), kind) + payload)
-
-    def receive(kind):
-        while (frame := frames.read(int.from_bytes(frames.read(4), "big")))[0] != kind:
-            pass
-        return frame[72:]
-
-    ud, port, hello, attach = 1, 4, 5, 6
-    with socket.socket(socket.AF_UNIX) as wire, wire.makefile("rb") as frames:
-        wire.connect(str(lab.dir / "wire"))
-        send(attach, b"guest")
-        assert receive(port)[:16] == lab.gid("guest")
-        assert lab.port("guest").state == "down"
-        send(hello)
-        while (state := receive(port))[24] != 4:
-            pass
-        lab.wait()
-        a = probe("h1").ready()
-        a.send(lid=int.from_bytes(state[20:22], "big"), qpn=0x48, length=3)
-        assert receive(ud) == b"\0\1\2"
-    wait_for(lambda: lab.port("guest").state == "down", "the cable to come out")

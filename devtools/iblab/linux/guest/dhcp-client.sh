@@ -3,11 +3,12 @@
 # Copyright(c) 2026 The net_ipoib authors
 
 # Configures an interface by DHCP until it is ended. Debian's only client that speaks RFC 4390 is
-# systemd-networkd. The mounts are private, as those of every command on a host are.
+# systemd-networkd.
 #
 #   dhcp-client INTERFACE
 
 set -e
+[ "${PRIVATE_MOUNTS:-}" ] || PRIVATE_MOUNTS=1 exec unshare --mount "$0" "$@"
 mkdir -p /run/systemd
 mount -t tmpfs tmpfs /run/systemd
 mkdir /run/systemd/network
