@@ -2,24 +2,18 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* A port, as the control plane and the ethdev operations see it. The control lock guards it. */
+/* A port, as port/ and the ethdev operations see it. The control lock guards it. */
 
 #ifndef IPOIB_H
 #define IPOIB_H
 
 #include <ethdev_driver.h>
 
-#include "ctrl/mcast.h"
-#include "ctrl/neigh.h"
-#include "ctrl/path.h"
-#include "ctrl/ud_qp.h"
+#include "ctrl/claim.h"
+#include "ctrl/conn.h"
+#include "ctrl/snoop.h"
 #include "ipoib_args.h"
-#include "port/link.h"
-#include "port/service.h"
-#include "port/takeover.h"
-#include "rxtx/rx.h"
-#include "rxtx/tx.h"
-#include "util/log.h"
+#include "util/evloop.h"
 
 /* In dev_private: all that a secondary process can see. */
 struct ipoib_shared {
@@ -32,45 +26,73 @@ struct ipoib_shared {
 	char fw_version[64];
 };
 
-struct ipoib_conns;
+/* What the application has been told. For port/status.c. */
+struct ipoib_status {
+	bool up;
+	bool muted;		 /* It is told no more. */
+	uint32_t pending_events; /* Bits of enum rte_eth_event_type. */
+	uint64_t up_by;		 /* Until then, "up" waits for lcores that are held up. */
+	struct ipoib_timer retry;
+};
+
+/* For port/dispatch.c. */
+struct ipoib_dispatch {
+	struct ipoib_watch requests;
+	struct ipoib_timer sweep;
+	uint64_t waiting; /* A bit for each Tx queue that holds packets. */
+	struct ipoib_timer regions;
+	bool regions_stale; /* Set by any thread. */
+	bool retiring;
+	uint64_t unfenced; /* A bit for each Tx queue that has yet to note its sends under way. */
+};
+
+/* For port/takeover.c. */
+struct ipoib_takeover {
+	LIST_ENTRY(ipoib_priv) link;
+	uint64_t released_mac; /* Given up while no other port had it. */
+	uint64_t released_at;
+	bool gave_up; /* Another port has the same MAC, and the state that goes with it. */
+};
 
 /* In process_private of the primary process. It lies in EAL's memory, for the tables' sake. */
 struct ipoib_priv {
 	struct rte_eth_dev *dev;
 	const char *name;
 	struct ipoib_shared *shared;
-	uint64_t *counters; /* shared->counters.port */
 	struct ipoib_args args;
 	struct ipoib_hca hca;
-	struct ipoib_ib_port port;
-	struct ipoib_sa *sa;
 	struct ipoib_tables tables;
 
-	bool started; /* The queues run, and their gates are in tables.grace. */
+	/* What the application has set up. */
 	bool promiscuous;
 	uint64_t mac;
 	uint16_t mtu;
-	struct ipoib_conf conf; /* As last published. */
 	struct ipoib_rss_conf rss;
 	uint16_t nb_rxqs;
 	uint16_t nb_txqs;
 	struct ipoib_rxq *rxqs[IPOIB_MAX_QUEUES];
 	struct ipoib_txq *txqs[IPOIB_MAX_QUEUES];
 
-	struct ipoib_ud_qps ud_qps;
+	/* The modules of ctrl/, none of which sees this struct. */
 	struct ipoib_link link;
+	struct ipoib_queues queues;
+	struct ipoib_avs avs;
+	struct ipoib_ud_qps ud_qps;
+	struct ipoib_paths paths;
+	struct ipoib_learner learner;
 	struct ipoib_mcast mcast;
-	struct ipoib_resolver resolver;
-	struct ipoib_neigh neigh;
-	struct ipoib_service service;
-	struct ipoib_takeover takeover;
+	struct ipoib_snoop snoop;
 	struct ipoib_conns *conns; /* NULL in datagram mode. */
-};
+	struct ipoib_neigh neigh;
+	struct ipoib_announcer announcer;
+	struct ipoib_resolver resolver;
+	struct ipoib_claims claims;
 
-#define IPOIB_PORT_LOG(priv, level, format, ...)                                                   \
-	IPOIB_LOG(level, "%s: " format, (priv)->name, ##__VA_ARGS__)
-#define IPOIB_PORT_LOG_LIMITED(priv, level, format, ...)                                           \
-	IPOIB_LOG_LIMITED(level, "%s: " format, (priv)->name, ##__VA_ARGS__)
+	struct ipoib_status status;
+	struct ipoib_timer query_retry; /* For port/events.c. */
+	struct ipoib_dispatch dispatch;
+	struct ipoib_takeover takeover;
+};
 
 static inline struct ipoib_priv *
 ipoib_priv(const struct rte_eth_dev *dev)

@@ -5,7 +5,6 @@
 /* The ethdev operations on the port as a whole. */
 
 #include "ipoib_ethdev.h"
-#include "ctrl/conn.h"
 
 #define DEFAULT_DESC 512
 #define MIN_DESC 16
@@ -60,7 +59,7 @@ dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 static int
 check_mtu(const struct ipoib_priv *priv, uint16_t mtu)
 {
-	uint16_t limit = ipoib_link_ud_mtu(priv);
+	uint16_t limit = ipoib_link_ud_mtu(&priv->link);
 
 	if (priv->args.connected || limit == 0 || mtu <= limit)
 		return 0;
@@ -95,7 +94,7 @@ check_queues_for_mtu(const struct ipoib_priv *priv, uint16_t mtu)
 {
 	const struct rte_eth_dev_data *data = priv->dev->data;
 
-	for (unsigned int i = 0; priv->started && i < data->nb_rx_queues; i++) {
+	for (unsigned int i = 0; priv->link.started && i < data->nb_rx_queues; i++) {
 		const struct ipoib_rxq *rxq = data->rx_queues[i];
 		int segs = ipoib_rxq_segs(priv, rxq, mtu, priv->args.connected);
 
@@ -122,8 +121,8 @@ mtu_set(struct rte_eth_dev *dev, uint16_t mtu)
 		ret = check_queues_for_mtu(priv, mtu);
 	if (ret == 0) {
 		priv->mtu = mtu;
-		ipoib_link_publish(priv);
-		ipoib_conns_mtu_changed(priv);
+		ipoib_port_apply(priv);
+		ipoib_conns_mtu_changed(priv->conns);
 	}
 	ipoib_unlock();
 	return ret;
@@ -138,7 +137,7 @@ mac_addr_set(struct rte_eth_dev *dev, struct rte_ether_addr *mac)
 	ipoib_lock();
 	former = priv->mac;
 	priv->mac = ipoib_mac_word(mac);
-	ipoib_link_publish(priv);
+	ipoib_port_apply(priv);
 	ipoib_takeover_mac_set(priv, former);
 	ipoib_unlock();
 	return 0;
@@ -151,10 +150,7 @@ set_promiscuous(struct rte_eth_dev *dev, bool on)
 	struct ipoib_priv *priv = ipoib_priv(dev);
 
 	ipoib_lock();
-	priv->promiscuous = on;
-	if (!on)
-		ipoib_local_ips_forget_bridged(&priv->tables.local_ips);
-	ipoib_link_publish(priv);
+	ipoib_port_set_promiscuous(priv, on);
 	ipoib_unlock();
 	return 0;
 }
@@ -177,7 +173,7 @@ set_allmulticast(struct rte_eth_dev *dev, bool on)
 	int ret;
 
 	ipoib_lock();
-	ret = ipoib_mcast_set_allmulti(ipoib_priv(dev), on);
+	ret = ipoib_mcast_set_allmulti(&ipoib_priv(dev)->mcast, on);
 	ipoib_unlock();
 	return ret;
 }
@@ -200,7 +196,7 @@ set_mc_addr_list(struct rte_eth_dev *dev, struct rte_ether_addr *macs, uint32_t 
 	int ret;
 
 	ipoib_lock();
-	ret = ipoib_mcast_set_macs(ipoib_priv(dev), macs, count);
+	ret = ipoib_mcast_set_macs(&ipoib_priv(dev)->mcast, macs, count);
 	ipoib_unlock();
 	return ret;
 }
@@ -209,7 +205,7 @@ static int
 set_link(struct rte_eth_dev *dev, bool up)
 {
 	ipoib_lock();
-	ipoib_link_enable(ipoib_priv(dev), up);
+	ipoib_port_set_link(ipoib_priv(dev), up);
 	ipoib_unlock();
 	return 0;
 }

@@ -7,7 +7,7 @@
 #ifndef IPOIB_ETHDEV_H
 #define IPOIB_ETHDEV_H
 
-#include "ipoib.h"
+#include "port/port.h"
 #include "util/compat.h"
 
 #define IPOIB_RX_CHECKSUMS                                                                         \

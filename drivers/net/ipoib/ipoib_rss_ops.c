@@ -14,7 +14,7 @@ publish(struct ipoib_priv *priv)
 
 		if (rx->rss == NULL)
 			continue;
-		ipoib_gate_enter(&rx->gate);
+		ipoib_port_enter_gate(&rx->gate);
 		ipoib_rss_compile(rx->rss, &priv->rss);
 		ipoib_gate_leave(&rx->gate);
 	}

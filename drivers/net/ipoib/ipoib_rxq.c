@@ -163,13 +163,13 @@ set_started(struct rte_eth_dev *dev, uint16_t index, bool started)
 	struct ipoib_rxq *rxq = dev->data->rx_queues[index];
 
 	ipoib_lock();
-	ipoib_gate_enter(&rxq->rx->gate);
+	ipoib_port_enter_gate(&rxq->rx->gate);
 	ipoib_rxq_discard(rxq);
 	rxq->started = started;
 	ipoib_gate_leave(&rxq->rx->gate);
 	dev->data->rx_queue_state[index] =
 		started ? RTE_ETH_QUEUE_STATE_STARTED : RTE_ETH_QUEUE_STATE_STOPPED;
-	ipoib_link_publish(ipoib_priv(dev));
+	ipoib_port_apply(ipoib_priv(dev));
 	ipoib_unlock();
 	return 0;
 }

@@ -9,7 +9,6 @@
 #include <rte_errno.h>
 #include <rte_malloc.h>
 
-#include "ctrl/conn.h"
 #include "ipoib_ethdev.h"
 
 /* A send ring cannot grow, since its QP must last, so none is made smaller than this. */
@@ -18,9 +17,7 @@
 #define COLD_DEPTH 32
 /* A shared ring takes about as many mbufs as the queue has descriptors, and no fewer WQEs. */
 #define MIN_SRQ_DEPTH 64
-/* How long starting waits for the link, so that a first burst is not lost; and stopping, for sends.
- */
-#define LINK_WAIT_MS 2000
+/* How long stopping waits for sends. */
 #define DRAIN_WAIT_MS 100
 
 struct rte_ring *
@@ -96,7 +93,8 @@ add_channels(struct ipoib_priv *priv)
 			return sges;
 		if (i < priv->nb_rxqs)
 			socket = priv->rxqs[i]->socket;
-		ret = ipoib_ud_qp_add(priv, RTE_MAX(txq != NULL ? txq->nb_desc : 0, MIN_TX_RING),
+		ret = ipoib_ud_qp_add(&priv->ud_qps,
+				      RTE_MAX(txq != NULL ? txq->nb_desc : 0, MIN_TX_RING),
 				      RTE_MAX(sges, 2), socket);
 		if (ret != 0)
 			return ret;
@@ -299,7 +297,7 @@ start_channel(void *arg)
 	unsigned int index = ((struct start *)arg)->index;
 	struct ipoib_ud_qp *channel = priv->ud_qps.all[index];
 	struct ipoib_rxq *rxq = rxq_of(priv, index);
-	int ret = ipoib_ud_qp_activate(priv, channel);
+	int ret = ipoib_ud_qp_activate(&priv->ud_qps, channel);
 
 	if (ret == 0 && rxq != NULL)
 		ret = start_ring(priv, channel, rxq, index < priv->nb_rxqs && rxq->rx == &rxq->own);
@@ -357,7 +355,7 @@ stop_queues(struct ipoib_priv *priv)
 		stop_rxq(priv, priv->rxqs[i]);
 	priv->nb_rxqs = 0;
 	priv->nb_txqs = 0;
-	ipoib_service_retire_now(priv);
+	ipoib_dispatch_retire_now(priv);
 }
 
 static int
@@ -414,22 +412,10 @@ report_queues(const struct ipoib_priv *priv)
 	}
 }
 
-static bool
-link_decided(void *arg)
-{
-	const struct ipoib_priv *priv = arg;
-
-	return priv->link.up || !ipoib_link_usable(priv) || priv->mcast.broadcast_status < 0;
-}
-
 static void
 stop(struct ipoib_priv *priv)
 {
-	ipoib_conns_stop(priv);
-	priv->started = false;
-	priv->link.disabled = false;
-	ipoib_mcast_sync(priv);
-	ipoib_link_publish(priv);
+	ipoib_port_stop(priv);
 	stop_queues(priv);
 }
 
@@ -444,17 +430,13 @@ ipoib_dev_start(struct rte_eth_dev *dev)
 		IPOIB_PORT_LOG(priv, ERR, "the port has failed, and cannot start: %s it",
 			       IPOIB_LOAD(priv->shared->removed) ? "close" : "reset");
 	ret = priv->link.broken ? -EIO : start_queues(priv);
-	if (ret == 0) {
-		priv->started = true;
-		ipoib_link_publish(priv);
-		ret = ipoib_conns_start(priv);
-	}
+	if (ret == 0)
+		ret = ipoib_port_start(priv);
 	if (ret == 0) {
 		dev->rx_pkt_burst = choose_rx_burst(priv);
 		dev->tx_pkt_burst = ipoib_tx_burst;
 		report_queues(priv);
-		ipoib_mcast_sync(priv);
-		ipoib_evloop_wait(link_decided, priv, LINK_WAIT_MS);
+		ipoib_port_wait_link(priv);
 	} else {
 		stop(priv);
 	}
@@ -475,12 +457,12 @@ drain_sends(struct ipoib_priv *priv)
 		for (unsigned int i = 0; i < priv->nb_txqs; i++) {
 			struct ipoib_txq *txq = priv->txqs[i];
 
-			ipoib_gate_enter(&txq->gate);
+			ipoib_port_enter_gate(&txq->gate);
 			ipoib_txq_service(txq);
 			busy |= ipoib_sq_busy(txq->sq) || !TAILQ_EMPTY(&txq->busy);
 			ipoib_gate_leave(&txq->gate);
 		}
-	} while (busy && priv->conf.up && ipoib_now() < deadline);
+	} while (busy && priv->link.conf.up && ipoib_now() < deadline);
 }
 
 int
@@ -489,9 +471,13 @@ ipoib_dev_stop(struct rte_eth_dev *dev)
 	struct ipoib_priv *priv = ipoib_priv(dev);
 
 	ipoib_lock();
-	if (priv->started) {
+	if (priv->link.started) {
 		dev->rx_pkt_burst = rte_eth_pkt_burst_dummy;
 		dev->tx_pkt_burst = rte_eth_pkt_burst_dummy;
+		if (ipoib_port_wait_bursts(priv) != 0) {
+			ipoib_unlock();
+			return -EBUSY;
+		}
 		drain_sends(priv);
 		stop(priv);
 		report_queues(priv);

@@ -17,14 +17,12 @@
 /* Of a peer's IP addresses. */
 #define MAX_LISTED 8
 
-/* The rows of one answer, keyed by their position in the table. */
-struct page {
-	struct rte_tel_data *rows;
-	unsigned long first;
-	unsigned int total;
+/* One of a port's tables, and how to describe an entry of it. */
+struct table {
+	const struct ipoib_lru *(*entries)(const struct ipoib_priv *priv); /* NULL for none. */
+	void (*describe)(const struct ipoib_priv *priv, const struct ipoib_lru_entry *entry,
+			 struct rte_tel_data *row);
 };
-
-typedef void table_fn(const struct ipoib_priv *priv, struct page *page);
 
 static const char *const reach_names[] = {
 	[IPOIB_REACH_UNKNOWN] = "unknown", [IPOIB_REACH_WANTED] = "resolving",
@@ -48,19 +46,6 @@ add_child(struct rte_tel_data *parent, const char *name, bool list)
 		return child;
 	rte_tel_data_free(child);
 	return NULL;
-}
-
-/* Counts a row, and returns it if it is on the page. */
-static struct rte_tel_data *
-add_row(struct page *page)
-{
-	unsigned int index = page->total++;
-	char name[sizeof("4294967295")];
-
-	if (index < page->first || index - page->first >= PAGE_ROWS)
-		return NULL;
-	snprintf(name, sizeof(name), "%u", index);
-	return add_child(page->rows, name, false);
 }
 
 /* As "ip link" prints it. */
@@ -103,34 +88,43 @@ add_path(struct rte_tel_data *row, const struct ipoib_dest *dest, const struct i
 	rte_tel_data_add_dict_int(d, "traffic_class", path->traffic_class);
 }
 
-static void
-list_peers(const struct ipoib_priv *priv, struct page *page)
+static const struct ipoib_lru *
+peers_of(const struct ipoib_priv *priv)
 {
-	const struct ipoib_neighbour *neighbour;
-	const struct ipoib_peer *peer;
-	char text[IPOIB_ADDR_STRLEN];
-
-	TAILQ_FOREACH(peer, &priv->tables.peers.all, link) {
-		struct rte_tel_data *row = add_row(page), *ips;
-		unsigned int listed = 0;
-
-		if (row == NULL)
-			continue;
-		add_mac(row, ipoib_peer_mac(peer));
-		add_address(row, &peer->addr);
-		rte_tel_data_add_dict_int(row, "static", peer->is_static);
-		add_path(row, &peer->dest, &peer->path);
-		ips = add_child(row, "ips", true);
-		LIST_FOREACH(neighbour, &peer->neighbours, link) {
-			if (ips == NULL || listed++ == MAX_LISTED)
-				break;
-			rte_tel_data_add_array_string(ips, ipoib_ip_format(&neighbour->ip, text));
-		}
-	}
+	return &priv->tables.peers.lru;
 }
 
 static void
-list_groups(const struct ipoib_priv *priv, struct page *page)
+describe_peer(const struct ipoib_priv *priv __rte_unused, const struct ipoib_lru_entry *entry,
+	      struct rte_tel_data *row)
+{
+	const struct ipoib_peer *peer = container_of(entry, const struct ipoib_peer, lru);
+	const struct ipoib_neighbour *neighbour;
+	char text[IPOIB_ADDR_STRLEN];
+	struct rte_tel_data *ips;
+	unsigned int listed = 0;
+
+	add_mac(row, ipoib_peer_mac(peer));
+	add_address(row, &peer->addr);
+	rte_tel_data_add_dict_int(row, "static", peer->is_static);
+	add_path(row, &peer->dest, &peer->path);
+	ips = add_child(row, "ips", true);
+	LIST_FOREACH(neighbour, &peer->neighbours, link) {
+		if (ips == NULL || listed++ == MAX_LISTED)
+			break;
+		rte_tel_data_add_array_string(ips, ipoib_ip_format(&neighbour->ip, text));
+	}
+}
+
+static const struct ipoib_lru *
+groups_of(const struct ipoib_priv *priv)
+{
+	return &priv->tables.groups.lru;
+}
+
+static void
+describe_group(const struct ipoib_priv *priv __rte_unused, const struct ipoib_lru_entry *entry,
+	       struct rte_tel_data *row)
 {
 	static const struct {
 		enum ipoib_reason reason;
@@ -142,106 +136,105 @@ list_groups(const struct ipoib_priv *priv, struct page *page)
 		{IPOIB_FOR_API, "api"},
 		{IPOIB_FOR_ALLMULTI, "allmulticast"},
 	};
-	const struct ipoib_group *group;
+	const struct ipoib_group *group = container_of(entry, const struct ipoib_group, lru);
 	char text[IPOIB_ADDR_STRLEN];
+	struct rte_tel_data *list;
 
-	TAILQ_FOREACH(group, &priv->tables.groups.all, link) {
-		struct rte_tel_data *row = add_row(page), *list;
-
-		if (row == NULL)
-			continue;
-		rte_tel_data_add_dict_string(row, "mgid", ipoib_gid_format(&group->mgid, text));
-		rte_tel_data_add_dict_int(row, "receiving", group->attached != 0);
-		rte_tel_data_add_dict_int(row, "sending", group->sending);
-		add_path(row, &group->dest, &group->path);
-		list = add_child(row, "reasons", true);
-		for (size_t i = 0; list != NULL && i < RTE_DIM(reasons); i++) {
-			if (group->reasons & reasons[i].reason)
-				rte_tel_data_add_array_string(list, reasons[i].name);
-		}
+	rte_tel_data_add_dict_string(row, "mgid", ipoib_gid_format(&group->mgid, text));
+	rte_tel_data_add_dict_int(row, "receiving", group->attached != 0);
+	rte_tel_data_add_dict_int(row, "sending", group->sending);
+	add_path(row, &group->dest, &group->path);
+	list = add_child(row, "reasons", true);
+	for (size_t i = 0; list != NULL && i < RTE_DIM(reasons); i++) {
+		if (group->reasons & reasons[i].reason)
+			rte_tel_data_add_array_string(list, reasons[i].name);
 	}
 }
 
-static void
-list_connections(const struct ipoib_priv *priv, struct page *page)
+static const struct ipoib_lru *
+connections_of(const struct ipoib_priv *priv)
 {
-	const struct ipoib_conn *conn;
-
-	if (priv->conns == NULL)
-		return;
-	TAILQ_FOREACH(conn, &priv->conns->open, link) {
-		struct rte_tel_data *row = add_row(page);
-
-		if (row == NULL)
-			continue;
-		if (conn->peer != NULL) {
-			add_mac(row, ipoib_peer_mac(conn->peer));
-			add_address(row, &conn->peer->addr);
-		}
-		rte_tel_data_add_dict_string(row, "direction", conn->outlet != NULL ? "out" : "in");
-		rte_tel_data_add_dict_string(row, "state",
-					     conn->established ? "established" : "connecting");
-		rte_tel_data_add_dict_int(row, "local_qpn", conn->qp->qp_num);
-		rte_tel_data_add_dict_int(row, "rx_queue", conn->rxq->index);
-	}
+	return priv->conns != NULL ? &priv->conns->open : NULL;
 }
 
 static void
-list_hosts(const struct ipoib_priv *priv, struct page *page)
+describe_connection(const struct ipoib_priv *priv __rte_unused, const struct ipoib_lru_entry *entry,
+		    struct rte_tel_data *row)
+{
+	const struct ipoib_conn *conn = container_of(entry, const struct ipoib_conn, lru);
+
+	add_mac(row, ipoib_peer_mac(conn->peer));
+	add_address(row, &conn->peer->addr);
+	rte_tel_data_add_dict_string(row, "direction", conn->rc_sq != NULL ? "out" : "in");
+	rte_tel_data_add_dict_string(row, "state",
+				     conn->established ? "established" : "connecting");
+	rte_tel_data_add_dict_int(row, "local_qpn", conn->qp->qp_num);
+	rte_tel_data_add_dict_int(row, "rx_queue", conn->rxq->index);
+}
+
+static const struct ipoib_lru *
+local_ips_of(const struct ipoib_priv *priv)
+{
+	return &priv->tables.local_ips.lru;
+}
+
+static void
+describe_local_ip(const struct ipoib_priv *priv, const struct ipoib_lru_entry *entry,
+		  struct rte_tel_data *row)
 {
 	static const char *const claims[] = {
 		[IPOIB_CLAIM_PROBING] = "probing",
 		[IPOIB_CLAIM_HELD] = "held",
 		[IPOIB_CLAIM_DUPLICATE] = "duplicate",
 	};
-	const struct ipoib_local_ip *host;
+	const struct ipoib_local_ip *local = container_of(entry, const struct ipoib_local_ip, lru);
+	const char *learnt = local->origin == IPOIB_LOCAL_IP_SEEN ? "seen" : "announced";
 	char text[IPOIB_ADDR_STRLEN];
 
-	for (int origin = IPOIB_LOCAL_IP_CONFIGURED; origin >= 0; origin--) {
-		const char *learnt = origin == IPOIB_LOCAL_IP_SEEN ? "seen" : "announced";
-
-		TAILQ_FOREACH(host, &priv->tables.local_ips.lists[origin], link) {
-			struct rte_tel_data *row = add_row(page);
-
-			if (row == NULL)
-				continue;
-			rte_tel_data_add_dict_string(row, "ip", ipoib_ip_format(&host->ip, text));
-			add_mac(row, host->mac != 0 ? host->mac : priv->mac);
-			rte_tel_data_add_dict_string(
-				row, "state",
-				origin == IPOIB_LOCAL_IP_CONFIGURED ? claims[host->claim] : learnt);
-		}
-	}
+	rte_tel_data_add_dict_string(row, "ip", ipoib_ip_format(&local->ip, text));
+	add_mac(row, local->mac != 0 ? local->mac : priv->mac);
+	rte_tel_data_add_dict_string(
+		row, "state", ipoib_local_ip_is_configured(local) ? claims[local->claim] : learnt);
 }
 
 static void
 describe_port(const struct ipoib_priv *priv, struct rte_tel_data *d)
 {
 	add_mac(d, priv->mac);
-	add_address(d, &priv->conf.addr);
-	rte_tel_data_add_dict_string(d, "ibdev", priv->port.ibdev);
-	rte_tel_data_add_dict_int(d, "port", priv->port.num);
-	rte_tel_data_add_dict_int(d, "lid", priv->port.lid);
-	rte_tel_data_add_dict_int(d, "sm_lid", priv->port.sm_lid);
-	rte_tel_data_add_dict_int(d, "pkey", priv->port.pkey);
-	rte_tel_data_add_dict_int(d, "datagram_mtu", ipoib_link_ud_mtu(priv));
+	add_address(d, &priv->link.conf.addr);
+	rte_tel_data_add_dict_string(d, "ibdev", priv->link.port.ibdev);
+	rte_tel_data_add_dict_int(d, "port", priv->link.port.num);
+	rte_tel_data_add_dict_int(d, "lid", priv->link.port.lid);
+	rte_tel_data_add_dict_int(d, "sm_lid", priv->link.port.sm_lid);
+	rte_tel_data_add_dict_int(d, "pkey", priv->link.port.pkey);
+	rte_tel_data_add_dict_int(d, "datagram_mtu", ipoib_link_ud_mtu(&priv->link));
 	rte_tel_data_add_dict_string(d, "l2", priv->args.native ? "native" : "ether");
 	rte_tel_data_add_dict_string(d, "mode", priv->args.connected ? "connected" : "datagram");
 	rte_tel_data_add_dict_string(d, "datapath", priv->hca.direct ? "direct" : "verbs");
-	rte_tel_data_add_dict_string(d, "control", ipoib_sa_name(priv->sa));
+	rte_tel_data_add_dict_string(d, "control", ipoib_sa_name(priv->link.sa));
 }
 
 static int
-describe_table(const struct ipoib_priv *priv, table_fn *table, unsigned long first,
+describe_table(const struct ipoib_priv *priv, const struct table *table, unsigned long first,
 	       struct rte_tel_data *d)
 {
-	struct page page = {.rows = add_child(d, "rows", false), .first = first};
+	const struct ipoib_lru *lru = table->entries(priv);
+	struct rte_tel_data *rows = add_child(d, "rows", false);
+	uint32_t total = lru != NULL ? lru->count : 0;
 
-	if (page.rows == NULL)
+	if (rows == NULL)
 		return -ENOMEM;
-	table(priv, &page);
-	rte_tel_data_add_dict_int(d, "total", page.total);
-	if (page.total > first && page.total - first > PAGE_ROWS)
+	for (unsigned long i = first; i < total && i - first < PAGE_ROWS; i++) {
+		char name[sizeof("18446744073709551615")];
+		struct rte_tel_data *row;
+
+		snprintf(name, sizeof(name), "%lu", i);
+		row = add_child(rows, name, false);
+		if (row != NULL)
+			table->describe(priv, lru->entries[i], row);
+	}
+	rte_tel_data_add_dict_int(d, "total", total);
+	if (total > first && total - first > PAGE_ROWS)
 		rte_tel_data_add_dict_int(d, "next", first + PAGE_ROWS);
 	return 0;
 }
@@ -260,7 +253,7 @@ read_number(const char *text, unsigned long *number)
 
 /* Without a table, it describes the port. */
 static int
-answer(const char *params, table_fn *table, struct rte_tel_data *d)
+answer(const char *params, const struct table *table, struct rte_tel_data *d)
 {
 	unsigned long port_id, first = 0;
 	const struct ipoib_priv *priv;
@@ -294,25 +287,25 @@ handle_info(const char *command __rte_unused, const char *params, struct rte_tel
 static int
 handle_peers(const char *command __rte_unused, const char *params, struct rte_tel_data *d)
 {
-	return answer(params, list_peers, d);
+	return answer(params, &(struct table){peers_of, describe_peer}, d);
 }
 
 static int
 handle_groups(const char *command __rte_unused, const char *params, struct rte_tel_data *d)
 {
-	return answer(params, list_groups, d);
+	return answer(params, &(struct table){groups_of, describe_group}, d);
 }
 
 static int
 handle_connections(const char *command __rte_unused, const char *params, struct rte_tel_data *d)
 {
-	return answer(params, list_connections, d);
+	return answer(params, &(struct table){connections_of, describe_connection}, d);
 }
 
 static int
 handle_hosts(const char *command __rte_unused, const char *params, struct rte_tel_data *d)
 {
-	return answer(params, list_hosts, d);
+	return answer(params, &(struct table){local_ips_of, describe_local_ip}, d);
 }
 
 #define TABLE_PARAMETERS " Parameters: int port_id, int first_row (optional)"

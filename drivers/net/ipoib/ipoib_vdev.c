@@ -13,7 +13,6 @@
 #include <rte_malloc.h>
 
 #include "ipoib_ethdev.h"
-#include "port/port.h"
 
 #define KMOD_DEP "* ib_uverbs & ib_umad"
 
@@ -22,7 +21,8 @@ static struct rte_ether_addr
 default_mac(const struct ipoib_priv *priv)
 {
 	uint32_t seed = rte_hash_crc(priv->name, strlen(priv->name), priv->args.pkey);
-	uint32_t hash = rte_hash_crc(&priv->port.gid.global.interface_id, sizeof(uint64_t), seed);
+	uint32_t hash =
+		rte_hash_crc(&priv->link.port.gid.global.interface_id, sizeof(uint64_t), seed);
 
 	return (struct rte_ether_addr){
 		{RTE_ETHER_LOCAL_ADMIN_ADDR, seed, hash >> 24, hash >> 16, hash >> 8, hash}};
@@ -41,7 +41,6 @@ open_device(struct rte_eth_dev *dev, const struct ipoib_args *args)
 	priv->dev = dev;
 	priv->name = dev->data->name;
 	priv->shared = shared;
-	priv->counters = shared->counters.port;
 	priv->args = *args;
 	priv->mtu = RTE_ETHER_MTU;
 	shared->l2_len = args->native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
@@ -66,13 +65,17 @@ int
 ipoib_dev_close(struct rte_eth_dev *dev)
 {
 	struct ipoib_priv *priv = ipoib_priv(dev);
+	int ret;
 
-	ipoib_link_cancel_callbacks(priv);
-	ipoib_dev_stop(dev);
+	ipoib_port_cancel_callbacks(priv);
+	ret = ipoib_dev_stop(dev);
 	ipoib_lock();
 	dev->process_private = NULL;
 	ipoib_unlock();
 	ipoib_port_close(priv);
+	/* The burst that kept the port from stopping may yet go on, with all that it touches. */
+	if (ret != 0)
+		return ret;
 	for (uint16_t i = 0; i < dev->data->nb_rx_queues; i++)
 		ipoib_rx_queue_release(dev, i);
 	for (uint16_t i = 0; i < dev->data->nb_tx_queues; i++)
@@ -90,11 +93,7 @@ ipoib_dev_reset(struct rte_eth_dev *dev)
 	if (IPOIB_LOAD(priv->shared->removed))
 		return -ENODEV;
 	ipoib_lock();
-	ipoib_ud_qps_destroy(priv);
-	priv->link.broken = false;
-	priv->service.failed_repairs = 0;
-	ipoib_mcast_rejoin(priv);
-	ipoib_link_publish(priv);
+	ipoib_port_reset(priv);
 	ipoib_unlock();
 	return 0;
 }
@@ -166,8 +165,9 @@ remove_device(struct rte_vdev_device *vdev)
 
 	if (dev == NULL)
 		return 0;
-	if (rte_eal_process_type() == RTE_PROC_PRIMARY)
-		ipoib_dev_close(dev);
+	if (rte_eal_process_type() == RTE_PROC_PRIMARY &&
+	    (ipoib_priv(dev) == NULL || ipoib_dev_close(dev) != 0))
+		return -EBUSY;
 	return rte_eth_dev_release_port(dev);
 }
 

@@ -57,11 +57,11 @@ rte_pmd_ipoib_info_get(uint16_t port_id, struct rte_pmd_ipoib_info *info)
 		return ret;
 	broadcast = ipoib_mgid_broadcast(priv->link.id);
 	*info = (struct rte_pmd_ipoib_info){
-		.addr = priv->conf.addr,
+		.addr = priv->link.conf.addr,
 		.broadcast = ipoib_addr_make(0, IPOIB_QPN_MULTICAST, &broadcast),
-		.lid = priv->port.lid,
-		.pkey = priv->port.pkey,
-		.datagram_mtu = ipoib_link_ud_mtu(priv),
+		.lid = priv->link.port.lid,
+		.pkey = priv->link.port.pkey,
+		.datagram_mtu = ipoib_link_ud_mtu(&priv->link),
 		.native = priv->args.native,
 		.connected = priv->args.connected,
 	};
@@ -73,16 +73,16 @@ rte_pmd_ipoib_peer_addr_get(uint16_t port_id, const struct rte_ether_addr *mac,
 			    struct rte_pmd_ipoib_addr *addr)
 {
 	const struct ipoib_peer *peer;
-	const struct ipoib_static_mac *pin;
+	const struct ipoib_static_mac *static_mac;
 	struct ipoib_priv *priv;
 	int ret = mac != NULL && addr != NULL ? enter(port_id, &priv) : -EINVAL;
 
 	if (ret != 0)
 		return ret;
-	ipoib_service_catch_up(priv);
-	pin = ipoib_static_mac_by_mac(&priv->tables.local_ips, ipoib_mac_word(mac));
-	peer = pin != NULL ? ipoib_peer_by_ip(&priv->tables.peers, &pin->ip)
-			   : ipoib_peer_by_mac(&priv->tables.peers, ipoib_mac_word(mac));
+	ipoib_dispatch_requests(priv);
+	static_mac = ipoib_static_mac_by_mac(&priv->tables.local_ips, ipoib_mac_word(mac));
+	peer = static_mac != NULL ? ipoib_peer_by_ip(&priv->tables.peers, &static_mac->ip)
+				  : ipoib_peer_by_mac(&priv->tables.peers, ipoib_mac_word(mac));
 	if (peer == NULL)
 		return leave(-ENOENT);
 	*addr = peer->addr;
@@ -99,7 +99,7 @@ rte_pmd_ipoib_peer_mac_get(uint16_t port_id, const struct rte_pmd_ipoib_addr *ad
 
 	if (ret != 0)
 		return ret;
-	ipoib_service_catch_up(priv);
+	ipoib_dispatch_requests(priv);
 	peer = ipoib_peer_by_addr(&priv->tables.peers, addr);
 	if (peer == NULL)
 		return leave(-ENOENT);
@@ -117,14 +117,14 @@ rte_pmd_ipoib_peer_add(uint16_t port_id, const struct rte_pmd_ipoib_addr *addr,
 
 	if (ret != 0)
 		return ret;
-	peer = ipoib_resolve_get_peer(priv, addr);
+	peer = ipoib_learn_peer(&priv->learner, addr, 0, IPOIB_RANK_LIVE);
 	if (peer == NULL)
 		return leave(-ENOSPC);
-	peer->is_static = true;
-	ipoib_resolve_set_flags(peer, addr->flags);
+	ipoib_peer_set_static(&priv->tables.peers, peer, true);
+	ipoib_peer_set_flags(peer, addr->flags);
 	if (mac != NULL)
 		*mac = ipoib_word_mac(ipoib_peer_mac(peer));
-	ipoib_service_catch_up(priv);
+	ipoib_dispatch_requests(priv);
 	return leave(0);
 }
 
@@ -140,8 +140,7 @@ rte_pmd_ipoib_peer_remove(uint16_t port_id, const struct rte_pmd_ipoib_addr *add
 	peer = ipoib_peer_by_addr(&priv->tables.peers, addr);
 	if (peer == NULL)
 		return leave(-ENOENT);
-	ipoib_resolve_remove_peer(priv, peer);
-	ipoib_service_wake(priv);
+	ipoib_forget_peer(&priv->learner, peer);
 	return leave(0);
 }
 
@@ -157,7 +156,9 @@ rte_pmd_ipoib_peer_pin(uint16_t port_id, const struct rte_ether_addr *mac, int f
 	    !read_ip(family, ip, &address) || !ipoib_ip_is_unicast(&address))
 		return -EINVAL;
 	ret = enter(port_id, &priv);
-	return ret != 0 ? ret : leave(ipoib_resolve_pin(priv, ipoib_mac_word(mac), &address));
+	return ret != 0 ? ret
+			: leave(ipoib_learn_static_mac(&priv->learner, ipoib_mac_word(mac),
+						       &address));
 }
 
 int
@@ -166,7 +167,7 @@ rte_pmd_ipoib_peer_unpin(uint16_t port_id, const struct rte_ether_addr *mac)
 	struct ipoib_priv *priv;
 	int ret = mac != NULL ? enter(port_id, &priv) : -EINVAL;
 
-	return ret != 0 ? ret : leave(ipoib_resolve_unpin(priv, ipoib_mac_word(mac)));
+	return ret != 0 ? ret : leave(ipoib_forget_static_mac(&priv->learner, ipoib_mac_word(mac)));
 }
 
 static int
@@ -184,7 +185,7 @@ rte_pmd_ipoib_group_join(uint16_t port_id, int family, const void *group)
 	struct ipoib_ip ip;
 	int ret = enter_for_group(port_id, family, group, &priv, &ip);
 
-	return ret != 0 ? ret : leave(ipoib_mcast_add(priv, &ip, IPOIB_FOR_API));
+	return ret != 0 ? ret : leave(ipoib_mcast_add(&priv->mcast, &ip, IPOIB_FOR_API));
 }
 
 int
@@ -194,7 +195,7 @@ rte_pmd_ipoib_group_leave(uint16_t port_id, int family, const void *group)
 	struct ipoib_ip ip;
 	int ret = enter_for_group(port_id, family, group, &priv, &ip);
 
-	return ret != 0 ? ret : leave(ipoib_mcast_remove(priv, &ip, IPOIB_FOR_API));
+	return ret != 0 ? ret : leave(ipoib_mcast_remove(&priv->mcast, &ip, IPOIB_FOR_API));
 }
 
 int
@@ -204,5 +205,5 @@ rte_pmd_ipoib_group_joined(uint16_t port_id, int family, const void *group)
 	struct ipoib_ip ip;
 	int ret = enter_for_group(port_id, family, group, &priv, &ip);
 
-	return ret != 0 ? ret : leave(ipoib_mcast_receives(priv, &ip));
+	return ret != 0 ? ret : leave(ipoib_mcast_receives(&priv->mcast, &ip));
 }

@@ -9,36 +9,46 @@
  * A connection carries packets one way. An outgoing one is a struct ipoib_rc_sq in
  * peer->rc_sqs, changed inside its Tx queue's gate. An incoming one is a QP on an Rx queue's
  * shared ring, and a source of its peer under ipoib_connection_key(). A peer that has either is
- * held (peer->holds).
+ * held in its table.
  */
 
 #ifndef IPOIB_CTRL_CONN_H
 #define IPOIB_CTRL_CONN_H
 
-#include "ipoib.h"
+#include "ctrl/learn.h"
 
-/* At probe: takes the CM class, or logs why it cannot. Sets priv->conns. */
-int ipoib_conns_open(struct ipoib_priv *priv);
-/* Harmless if the port is not connected, as are all that follow. */
-void ipoib_conns_close(struct ipoib_priv *priv);
+struct ipoib_conns;
 
-/* The queues run: listens on the QPNs of all channels. */
-int ipoib_conns_start(struct ipoib_priv *priv);
+struct ipoib_conns_conf {
+	uint32_t max;
+	uint32_t idle_ms;
+	uint32_t depth; /* Of a send ring; 0 for the datapath's default. */
+	uint32_t max_inline;
+};
+
+/* Takes the CM class, or logs why it cannot. */
+int ipoib_conns_open(struct ipoib_learner *learner, const struct ipoib_conns_conf *conf,
+		     struct ipoib_conns **conns);
+/* conns is NULL in datagram mode, and then this and all that follow do nothing. */
+void ipoib_conns_close(struct ipoib_conns *conns);
+
+/* The queues run: listens on the QPNs of all UD QPs. */
+int ipoib_conns_start(struct ipoib_conns *conns);
 /* Disconnects all peers and destroys every RC QP, before the queues stop. */
-void ipoib_conns_stop(struct ipoib_priv *priv);
+void ipoib_conns_stop(struct ipoib_conns *conns);
 
 /* A peer learns our MTU when it connects, so a change closes the incoming connections. */
-void ipoib_conns_mtu_changed(struct ipoib_priv *priv);
+void ipoib_conns_mtu_changed(struct ipoib_conns *conns);
 
 /* IPOIB_REQUEST_CONNECT. The peer has a path. */
-void ipoib_conns_connect(struct ipoib_priv *priv, struct ipoib_peer *peer, uint16_t queue);
-/* A sender on txq->busy may have failed. */
-void ipoib_conns_service(struct ipoib_priv *priv, struct ipoib_txq *txq);
+void ipoib_conns_connect(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t queue);
+/* A connection of this queue may have failed. */
+void ipoib_conns_service(struct ipoib_conns *conns, struct ipoib_txq *txq);
 /* Closes the connections of a peer whose path has changed or that is about to be removed. */
-void ipoib_conns_drop_peer(struct ipoib_priv *priv, struct ipoib_peer *peer);
+void ipoib_conns_drop_peer(struct ipoib_conns *conns, struct ipoib_peer *peer);
 /* Closes all connections, because the port's LID, P_Key or state has changed. */
-void ipoib_conns_drop_all(struct ipoib_priv *priv);
-/* An asynchronous event that concerns a QP or CQ that is no channel's. It is acknowledged. */
-void ipoib_conns_event(struct ipoib_priv *priv, enum ibv_event_type type, void *element);
+void ipoib_conns_drop_all(struct ipoib_conns *conns);
+/* An asynchronous event of a QP or CQ, which may be another port's. */
+void ipoib_conns_event(struct ipoib_conns *conns, enum ibv_event_type type, void *object);
 
 #endif /* IPOIB_CTRL_CONN_H */

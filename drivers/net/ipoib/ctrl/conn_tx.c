@@ -3,319 +3,367 @@
  */
 
 /*
- * Owns the senders. An outlet is one Tx queue's way to one peer that takes connections: by its
- * connection, or by UD while it cannot have one. Control plane.
+ * Owns each Tx queue's way to each peer that takes connections: by its connection, or by UD while
+ * it cannot have one. Control plane.
  */
 
 #include <rte_malloc.h>
 
-#include "ctrl/conn_table.h"
+#include "ctrl/conn_tx.h"
 
 /* Packets wait this long for a connection, and then take UD while the request goes on. */
-#define PATIENCE_MS 2000
-static_assert(PATIENCE_MS < IPOIB_HOLD_MS, "held packets must outlast the wait");
+#define CONNECT_WAIT_MS 2000
+static_assert(CONNECT_WAIT_MS < IPOIB_HOLD_MS, "held packets must outlast the wait");
 
 #define RETRY_SOON_MS 20
 #define RETRY_MIN_MS 1000
 #define RETRY_MAX_MS 4000
-/* At the cap, a connection must be this idle to make way for an outgoing one. */
-#define EVICT_IDLE_MS 5000
-
-/* WQEs of a connection. On the verbs path each costs twice the memory. */
-#define DEPTH_DIRECT 64
-#define DEPTH_VERBS 32
 
 struct ipoib_conn_tx {
-	struct ipoib_rc_sq sender;
+	struct ipoib_rc_sq rc_sq;
 	LIST_ENTRY(ipoib_conn_tx) link;
 	struct ipoib_conns *conns;
-	struct ipoib_peer *peer;
+	struct ipoib_peer *peer; /* NULL once it is removed. */
 	struct ipoib_txq *txq;
 	struct ipoib_conn *conn; /* NULL between tries. */
 	struct ipoib_timer retry;
-	struct ipoib_timer patience;
-	unsigned int backoff_ms;
+	struct ipoib_timer connect_wait;
+	struct ipoib_timer gate; /* Runs while the queue's lcore is held up. */
+	enum ipoib_rc_sq_state next_state;
+	unsigned int failures;
+	bool unlisted;
 };
 
 static struct ipoib_conn_tx *
-outlet_of(const struct ipoib_peer *peer, unsigned int queue)
+tx_of(struct ipoib_rc_sq *rc_sq)
 {
-	if (peer->rc_sqs == NULL || peer->rc_sqs[queue] == NULL)
-		return NULL;
-	return container_of(peer->rc_sqs[queue], struct ipoib_conn_tx, sender);
+	return rc_sq != NULL ? container_of(rc_sq, struct ipoib_conn_tx, rc_sq) : NULL;
 }
 
-static void
-publish(struct ipoib_conn_tx *outlet, enum ipoib_rc_sq_state state)
+static struct ipoib_conn_tx *
+tx_to(const struct ipoib_peer *peer, unsigned int queue)
 {
-	ipoib_timer_stop(&outlet->patience);
-	if (outlet->sender.state == state)
-		return;
-	ipoib_gate_enter(&outlet->txq->gate);
-	outlet->sender.state = state;
-	ipoib_gate_leave(&outlet->txq->gate);
-	ipoib_service_wake(outlet->conns->priv);
-}
-
-static void
-lose_patience(void *outlet)
-{
-	publish(outlet, IPOIB_RC_SQ_REFUSED);
-}
-
-static void
-fall_back(struct ipoib_conn_tx *outlet, enum ipoib_port_counter reason)
-{
-	ipoib_count(outlet->conns->priv->counters, reason, 1);
-	publish(outlet, IPOIB_RC_SQ_REFUSED);
-	outlet->backoff_ms = RTE_MIN(RTE_MAX(2 * outlet->backoff_ms, (unsigned int)RETRY_MIN_MS),
-				     (unsigned int)RETRY_MAX_MS);
-	ipoib_timer_set(&outlet->retry, ipoib_jitter(outlet->backoff_ms));
-}
-
-/* The datapath must have stopped using the ring. */
-static void
-drop_conn(struct ipoib_conn_tx *outlet)
-{
-	struct ipoib_sq *sq = &outlet->sender.sq;
-	struct ipoib_txq *txq = outlet->txq;
-	unsigned int lost;
-
-	if (outlet->conn == NULL)
-		return;
-	ipoib_sq_reap(sq);
-	lost = ipoib_sq_unsent(sq);
-	/* The adapter reads no mbuf once the QP is stopped. */
-	outlet->conn->send_cq = sq->cq;
-	ipoib_conn_close(outlet->conn);
-	outlet->conn = NULL;
-	ipoib_gate_enter(&txq->gate);
-	ipoib_count(txq->counters, IPOIB_TX_DROP_ADAPTER, lost);
-	ipoib_sq_fini(sq);
-	ipoib_gate_leave(&txq->gate);
-	*sq = (struct ipoib_sq){0};
-}
-
-static unsigned int
-depth_of(const struct ipoib_priv *priv)
-{
-	if (priv->args.connection_depth != 0)
-		return priv->args.connection_depth;
-	return priv->hca.direct ? DEPTH_DIRECT : DEPTH_VERBS;
+	return peer->rc_sqs != NULL ? tx_of(peer->rc_sqs[queue]) : NULL;
 }
 
 static bool
-request(struct ipoib_conn_tx *outlet)
+claim_or_retry(struct ipoib_conn_tx *tx)
 {
-	struct ipoib_conns *conns = outlet->conns;
-	struct ipoib_peer *peer = outlet->peer;
-	struct rte_pmd_ipoib_addr own = ipoib_conf_addr_for(&conns->priv->conf, peer);
+	if (ipoib_gate_claim(&tx->txq->gate))
+		return true;
+	ipoib_timer_set(&tx->gate, IPOIB_GATE_RETRY_MS);
+	return false;
+}
+
+static void
+publish_state(void *arg)
+{
+	struct ipoib_conn_tx *tx = arg;
+
+	if (tx->rc_sq.state == tx->next_state || !claim_or_retry(tx))
+		return;
+	tx->rc_sq.state = tx->next_state;
+	ipoib_gate_leave(&tx->txq->gate);
+	ipoib_queues_wake(tx->conns->queues, 0);
+}
+
+static void
+set_state(struct ipoib_conn_tx *tx, enum ipoib_rc_sq_state state)
+{
+	ipoib_timer_stop(&tx->connect_wait);
+	tx->next_state = state;
+	publish_state(tx);
+}
+
+static void
+use_datagrams(void *tx)
+{
+	set_state(tx, IPOIB_RC_SQ_REFUSED);
+}
+
+static void
+back_off(struct ipoib_conn_tx *tx, enum ipoib_port_counter reason)
+{
+	ipoib_count(tx->conns->link->counters, reason, 1);
+	use_datagrams(tx);
+	ipoib_timer_set(&tx->retry, ipoib_backoff(RETRY_MIN_MS, RETRY_MAX_MS, tx->failures++));
+}
+
+/* The QP is stopped, so the adapter reads none of the ring's mbufs. */
+static struct ipoib_cq
+free_ring(struct ipoib_conn_tx *tx)
+{
+	struct ipoib_cq cq = tx->rc_sq.sq.cq;
+
+	ipoib_sq_fini(&tx->rc_sq.sq);
+	tx->rc_sq.sq = (struct ipoib_sq){0};
+	return cq;
+}
+
+/* For a connection that the datapath has never been given. */
+static void
+drop_unused_conn(struct ipoib_conn_tx *tx)
+{
+	struct ipoib_cq cq;
+
+	ipoib_conn_close(tx->conn);
+	cq = free_ring(tx);
+	ipoib_conn_release_ring(tx->conn, &cq);
+	tx->conn = NULL;
+	if (tx->next_state == IPOIB_RC_SQ_READY)
+		tx->next_state = tx->rc_sq.state;
+}
+
+/* Inside the gate. */
+static void
+unlist(struct ipoib_conn_tx *tx)
+{
+	if (tx->unlisted)
+		return;
+	tx->unlisted = true;
+	ipoib_txq_unlist(tx->txq, &tx->rc_sq);
+	if (tx->conn == NULL)
+		return;
+	ipoib_sq_reap(&tx->rc_sq.sq);
+	ipoib_count(tx->txq->counters, IPOIB_TX_DROP_ADAPTER, ipoib_sq_unsent(&tx->rc_sq.sq));
+}
+
+static void
+free_removed(void *arg)
+{
+	struct ipoib_conn_tx *tx = arg;
+	struct ipoib_cq cq;
+
+	if (!claim_or_retry(tx))
+		return;
+	unlist(tx);
+	cq = free_ring(tx);
+	ipoib_gate_leave(&tx->txq->gate);
+	if (tx->conn != NULL)
+		ipoib_conn_release_ring(tx->conn, &cq);
+	ipoib_queues_wake(tx->conns->queues, 0);
+	ipoib_timer_stop(&tx->gate);
+	LIST_REMOVE(tx, link);
+	rte_free(tx);
+}
+
+static void
+take_from_peer(struct ipoib_conn_tx *tx)
+{
+	struct ipoib_tables *tables = tx->conns->link->tables;
+	struct ipoib_peer *peer = tx->peer;
+	struct ipoib_rc_sq **rc_sqs = peer->rc_sqs;
+
+	tx->peer = NULL;
+	ipoib_peer_release(&tables->peers, peer);
+	for (unsigned int queue = 0; queue < tx->conns->queues->nb_tx; queue++) {
+		if (rc_sqs[queue] != NULL)
+			return;
+	}
+	IPOIB_RELEASE(peer->rc_sqs, NULL);
+	ipoib_grace_free(&tables->grace, rc_sqs);
+}
+
+/* What was sent is told from what was not before the QP stops, if the gate allows. */
+static void
+remove_tx(struct ipoib_conn_tx *tx)
+{
+	bool inside = ipoib_gate_claim(&tx->txq->gate);
+
+	IPOIB_RELEASE(tx->peer->rc_sqs[tx->txq->index], NULL);
+	if (inside) {
+		unlist(tx);
+		ipoib_gate_leave(&tx->txq->gate);
+	}
+	take_from_peer(tx);
+	if (tx->conn != NULL)
+		ipoib_conn_close(tx->conn);
+	ipoib_timer_stop(&tx->retry);
+	ipoib_timer_stop(&tx->connect_wait);
+	LIST_REMOVE(tx, link);
+	LIST_INSERT_HEAD(&tx->conns->removed_txs, tx, link);
+	tx->gate.fn = free_removed;
+	free_removed(tx);
+}
+
+void
+ipoib_conn_tx_end(struct ipoib_conn *conn)
+{
+	remove_tx(tx_of(conn->rc_sq));
+}
+
+static bool
+send_request(struct ipoib_conn_tx *tx)
+{
+	struct ipoib_conns *conns = tx->conns;
+	struct ipoib_peer *peer = tx->peer;
+	struct rte_pmd_ipoib_addr own = ipoib_conf_addr_for(&conns->link->conf, peer);
 	struct ipoib_cm_request request = {
 		.path = peer->path,
 		.remote_ud_qpn = ipoib_addr_qpn(&peer->addr),
 		.local_ud_qpn = ipoib_addr_qpn(&own),
 	};
-	struct ipoib_conn *conn =
-		ipoib_conn_create(conns, peer, &outlet->sender.sq, depth_of(conns->priv));
 
-	if (conn == NULL)
+	tx->conn = ipoib_conn_create(conns, peer, 0, &tx->rc_sq);
+	if (tx->conn == NULL)
 		return false;
-	outlet->conn = conn;
-	conn->outlet = outlet;
 	memcpy(&request.remote_gid, peer->addr.gid, sizeof(request.remote_gid));
-	request.end = (struct ipoib_cm_end){.owner = conn, .qpn = conn->qp->qp_num};
-	conn->id = ipoib_cm_connect(ipoib_cm_agent_cm(conns->agent), &conns->user, &request);
-	if (conn->id == NULL)
-		drop_conn(outlet);
-	return outlet->conn != NULL;
+	request.end = (struct ipoib_cm_end){.owner = tx->conn, .qpn = tx->conn->qp->qp_num};
+	tx->conn->id = ipoib_cm_connect(ipoib_cm_agent_cm(conns->agent), &conns->user, &request);
+	if (tx->conn->id == NULL)
+		drop_unused_conn(tx);
+	return tx->conn != NULL;
 }
 
 static void
-try_connect(struct ipoib_conn_tx *outlet)
+try_connect(struct ipoib_conn_tx *tx)
 {
-	int ret = ipoib_conn_make_room(outlet->conns, EVICT_IDLE_MS);
+	int ret = ipoib_conn_make_room(tx->conns, 0);
 
 	if (ret == -EAGAIN)
-		ipoib_timer_set(&outlet->retry, RETRY_SOON_MS);
+		ipoib_timer_set(&tx->retry, RETRY_SOON_MS);
 	else if (ret != 0)
-		fall_back(outlet, IPOIB_CONNECTIONS_CAPPED);
-	else if (ipoib_addr_placeholder_lid(&outlet->peer->addr) != 0 || !request(outlet))
-		fall_back(outlet, IPOIB_CONNECT_FAILURES);
+		back_off(tx, IPOIB_CONNECTIONS_CAPPED);
+	else if (ipoib_addr_placeholder_lid(&tx->peer->addr) != 0 || !send_request(tx))
+		back_off(tx, IPOIB_CONNECT_FAILURES);
 }
 
 /* Packets go on by UD during a new try, so that a silent peer stalls them only once. */
 static void
 retry(void *arg)
 {
-	struct ipoib_conn_tx *outlet = arg;
+	struct ipoib_conn_tx *tx = arg;
 
-	if (ipoib_dest_usable(&outlet->peer->dest) &&
-	    (outlet->sender.state == IPOIB_RC_SQ_CONNECTING || ipoib_conn_tx_take_used(outlet)))
-		try_connect(outlet);
+	if (ipoib_dest_usable(&tx->peer->dest) &&
+	    (tx->rc_sq.state == IPOIB_RC_SQ_CONNECTING || ipoib_take_mark(&tx->rc_sq.used)))
+		try_connect(tx);
 	else
-		ipoib_conn_tx_remove(outlet);
+		remove_tx(tx);
 }
 
-static struct ipoib_conn_tx *
-outlet_new(struct ipoib_conns *conns, struct ipoib_peer *peer, struct ipoib_txq *txq)
-{
-	struct ipoib_conn_tx *outlet = rte_zmalloc("ipoib_conn_tx", sizeof(*outlet), 0);
-
-	if (outlet != NULL && peer->rc_sqs == NULL)
-		IPOIB_RELEASE(peer->rc_sqs,
-			      ipoib_slab_alloc(&conns->priv->tables.peers.rc_sqs_slab));
-	if (outlet == NULL || peer->rc_sqs == NULL) {
-		rte_free(outlet);
-		return NULL;
-	}
-	outlet->conns = conns;
-	outlet->peer = peer;
-	outlet->txq = txq;
-	outlet->retry = (struct ipoib_timer){.fn = retry, .arg = outlet};
-	outlet->patience = (struct ipoib_timer){.fn = lose_patience, .arg = outlet};
-	peer->holds++;
-	LIST_INSERT_HEAD(&conns->outlets, outlet, link);
-	ipoib_gate_enter(&txq->gate);
-	peer->rc_sqs[txq->index] = &outlet->sender;
-	ipoib_gate_leave(&txq->gate);
-	return outlet;
-}
-
+/* If this fails, the packets that wait ask again. */
 void
 ipoib_conn_tx_open(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t queue)
 {
-	struct ipoib_conn_tx *outlet;
+	struct ipoib_peers *peers = &conns->link->tables->peers;
+	struct ipoib_txq *txq = conns->queues->tx[queue];
+	struct ipoib_conn_tx *tx;
 
-	if (outlet_of(peer, queue) != NULL)
+	if (tx_to(peer, queue) != NULL)
 		return;
-	outlet = outlet_new(conns, peer, conns->priv->txqs[queue]);
-	if (outlet == NULL)
+	tx = rte_zmalloc_socket("ipoib_conn_tx", sizeof(*tx), 0, SOCKET_ID_ANY);
+	if (tx != NULL && peer->rc_sqs == NULL)
+		IPOIB_RELEASE(peer->rc_sqs, ipoib_slab_alloc(&peers->rc_sqs_slab));
+	if (tx == NULL || peer->rc_sqs == NULL) {
+		rte_free(tx);
 		return;
-	ipoib_timer_set(&outlet->patience, PATIENCE_MS);
-	try_connect(outlet);
+	}
+	tx->conns = conns;
+	tx->peer = peer;
+	tx->txq = txq;
+	tx->retry = (struct ipoib_timer){.fn = retry, .arg = tx};
+	tx->connect_wait = (struct ipoib_timer){.fn = use_datagrams, .arg = tx};
+	tx->gate = (struct ipoib_timer){.fn = publish_state, .arg = tx};
+	ipoib_peer_hold(peers, peer);
+	LIST_INSERT_HEAD(&conns->txs, tx, link);
+	IPOIB_RELEASE(peer->rc_sqs[queue], &tx->rc_sq);
+	ipoib_timer_set(&tx->connect_wait, CONNECT_WAIT_MS);
+	try_connect(tx);
 }
 
-static void
-release_peer(struct ipoib_priv *priv, struct ipoib_peer *peer)
+int
+ipoib_conn_tx_connected(void *owner, const struct ipoib_cm_link *link)
 {
-	struct ipoib_rc_sq **senders = peer->rc_sqs;
+	struct ipoib_conn *conn = owner;
+	int ret = ipoib_conn_establish(conn, link);
 
-	peer->holds--;
-	for (unsigned int queue = 0; queue < priv->nb_txqs; queue++) {
-		if (senders[queue] != NULL)
-			return;
-	}
-	IPOIB_RELEASE(peer->rc_sqs, NULL);
-	ipoib_grace_free(&priv->tables.grace, senders);
+	if (ret != 0)
+		return ret;
+	conn->rc_sq->mtu = link->remote_receive_size - IPOIB_HDR_LEN;
+	set_state(tx_of(conn->rc_sq), IPOIB_RC_SQ_READY);
+	return 0;
 }
 
 void
-ipoib_conn_tx_remove(struct ipoib_conn_tx *outlet)
+ipoib_conn_tx_closed(struct ipoib_conn *conn, int why)
 {
-	struct ipoib_priv *priv = outlet->conns->priv;
-	struct ipoib_txq *txq = outlet->txq;
+	struct ipoib_conn_tx *tx = tx_of(conn->rc_sq);
+	struct ipoib_conns *conns = tx->conns;
+	char gid[IPOIB_ADDR_STRLEN];
 
-	ipoib_gate_enter(&txq->gate);
-	outlet->peer->rc_sqs[txq->index] = NULL;
-	ipoib_txq_unlist(txq, &outlet->sender);
+	if (tx->rc_sq.state == IPOIB_RC_SQ_READY) {
+		remove_tx(tx);
+		return;
+	}
+	drop_unused_conn(tx);
+	if (why == -ESTALE && tx->next_state == IPOIB_RC_SQ_CONNECTING) {
+		ipoib_timer_set(&tx->retry, RETRY_SOON_MS);
+		return;
+	}
+	IPOIB_PORT_LOG_LIMITED(conns->link, NOTICE,
+			       "cannot connect to %s (%s): its packets go by UD",
+			       ipoib_gid_format(tx->peer->addr.gid, gid), strerror(-why));
+	back_off(tx, IPOIB_CONNECT_FAILURES);
+	ipoib_path_suspect(conns->learner->paths, tx->peer);
+}
+
+struct ipoib_conn *
+ipoib_conn_tx_find_failed(struct ipoib_conns *conns, struct ipoib_txq *txq)
+{
+	struct ipoib_rc_sq *rc_sq;
+
+	if (!ipoib_gate_claim(&txq->gate)) {
+		IPOIB_STORE(txq->needs_service, true);
+		ipoib_queues_wake(conns->queues, IPOIB_GATE_RETRY_MS);
+		return NULL;
+	}
+	TAILQ_FOREACH(rc_sq, &txq->busy, busy_link) {
+		if (ipoib_rc_sq_failed(rc_sq) && tx_of(rc_sq)->peer != NULL)
+			break;
+	}
 	ipoib_gate_leave(&txq->gate);
-	drop_conn(outlet);
-	release_peer(priv, outlet->peer);
-	ipoib_timer_stop(&outlet->retry);
-	ipoib_timer_stop(&outlet->patience);
-	LIST_REMOVE(outlet, link);
-	rte_free(outlet);
-	ipoib_service_wake(priv);
-}
-
-void
-ipoib_conn_txs_remove_of(struct ipoib_conns *conns, struct ipoib_peer *peer)
-{
-	for (unsigned int queue = 0; queue < conns->priv->nb_txqs; queue++) {
-		struct ipoib_conn_tx *outlet = outlet_of(peer, queue);
-
-		if (outlet != NULL)
-			ipoib_conn_tx_remove(outlet);
-	}
+	return rc_sq != NULL ? tx_of(rc_sq)->conn : NULL;
 }
 
 void
 ipoib_conn_txs_retry(struct ipoib_conns *conns, struct ipoib_peer *peer)
 {
-	for (unsigned int queue = 0; queue < conns->priv->nb_txqs; queue++) {
-		struct ipoib_conn_tx *outlet = outlet_of(peer, queue);
+	for (unsigned int queue = 0; queue < conns->queues->nb_tx; queue++) {
+		struct ipoib_conn_tx *tx = tx_to(peer, queue);
 
-		if (outlet != NULL && outlet->conn == NULL)
-			ipoib_timer_within(&outlet->retry, 0);
+		if (tx != NULL && tx->conn == NULL)
+			ipoib_timer_within(&tx->retry, 0);
 	}
-}
-
-int
-ipoib_conn_tx_connected(struct ipoib_conn_tx *outlet, const struct ipoib_cm_link *link)
-{
-	int ret = ipoib_conn_establish(outlet->conn, link);
-
-	if (ret != 0)
-		return ret;
-	outlet->sender.mtu = link->remote_receive_size - IPOIB_HDR_LEN;
-	publish(outlet, IPOIB_RC_SQ_READY);
-	return 0;
 }
 
 void
-ipoib_conn_tx_closed(struct ipoib_conn_tx *outlet, int why)
+ipoib_conn_txs_remove_of(struct ipoib_conns *conns, struct ipoib_peer *peer)
 {
-	struct ipoib_priv *priv = outlet->conns->priv;
-	char gid[IPOIB_ADDR_STRLEN];
+	for (unsigned int queue = 0; queue < conns->queues->nb_tx; queue++) {
+		struct ipoib_conn_tx *tx = tx_to(peer, queue);
 
-	if (outlet->sender.state == IPOIB_RC_SQ_READY) {
-		ipoib_conn_tx_remove(outlet);
-		return;
+		if (tx != NULL)
+			remove_tx(tx);
 	}
-	drop_conn(outlet);
-	if (why == -ESTALE && outlet->sender.state == IPOIB_RC_SQ_CONNECTING) {
-		ipoib_timer_set(&outlet->retry, RETRY_SOON_MS);
-		return;
-	}
-	IPOIB_PORT_LOG_LIMITED(priv, NOTICE, "cannot connect to %s (%s): its packets go by UD",
-			       ipoib_gid_format(outlet->peer->addr.gid, gid), strerror(-why));
-	fall_back(outlet, IPOIB_CONNECT_FAILURES);
-	ipoib_resolve_doubt(priv, outlet->peer);
-}
-
-struct ipoib_conn *
-ipoib_conn_tx_find_failed(struct ipoib_txq *txq)
-{
-	struct ipoib_rc_sq *sender;
-
-	ipoib_gate_enter(&txq->gate);
-	TAILQ_FOREACH(sender, &txq->busy, busy_link) {
-		if (ipoib_rc_sq_failed(sender))
-			break;
-	}
-	ipoib_gate_leave(&txq->gate);
-	return sender != NULL ? container_of(sender, struct ipoib_conn_tx, sender)->conn : NULL;
-}
-
-struct ibv_cq *
-ipoib_conn_tx_cq(const struct ipoib_conn_tx *outlet)
-{
-	return outlet->sender.sq.cq.verbs;
-}
-
-bool
-ipoib_conn_tx_take_used(struct ipoib_conn_tx *outlet)
-{
-	return __atomic_exchange_n(&outlet->sender.used, false, __ATOMIC_RELAXED);
 }
 
 void
 ipoib_conn_txs_remove_all(struct ipoib_conns *conns)
 {
-	struct ipoib_conn_tx *next;
+	while (!LIST_EMPTY(&conns->txs))
+		remove_tx(LIST_FIRST(&conns->txs));
+}
 
-	for (struct ipoib_conn_tx *outlet = LIST_FIRST(&conns->outlets); outlet; outlet = next) {
-		next = LIST_NEXT(outlet, link);
-		ipoib_conn_tx_remove(outlet);
+void
+ipoib_conn_txs_stop(struct ipoib_conns *conns)
+{
+	struct ipoib_conn_tx *tx, *next;
+
+	for (tx = LIST_FIRST(&conns->removed_txs); tx != NULL; tx = next) {
+		next = LIST_NEXT(tx, link);
+		free_removed(tx);
 	}
+	LIST_FOREACH(tx, &conns->removed_txs, link)
+		ipoib_timer_stop(&tx->gate);
+	LIST_INIT(&conns->removed_txs);
 }

@@ -2,58 +2,59 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Learning peers, and finding and checking the paths to them. Control plane. */
+/* Finding and checking the paths to peers, in the order of their need. Control plane. */
 
 #ifndef IPOIB_CTRL_PATH_H
 #define IPOIB_CTRL_PATH_H
 
-#include "table/peer.h"
-#include "table/request.h"
-#include "util/evloop.h"
+#include "ctrl/av.h"
 
-struct ipoib_priv;
-
-struct ipoib_resolver {
-	TAILQ_HEAD(, ipoib_peer) waiting; /* For room in the SA's window. */
-	TAILQ_HEAD(, ipoib_peer) asking;
-	unsigned int nb_asking;
-	struct ipoib_timer doubts;
-	uint32_t evicted_at;
+/* Why a path is asked for. The first three take turns, and the last gets what they leave. */
+enum ipoib_need {
+	IPOIB_NEED_CHECK,  /* Packets go by the path, and it may be out of date. */
+	IPOIB_NEED_SEND,   /* Packets of the application wait for it. */
+	IPOIB_NEED_ANSWER, /* The peer has asked something. */
+	IPOIB_NEED_BACKGROUND,
+	IPOIB_NEEDS,
 };
 
-void ipoib_resolve_open(struct ipoib_priv *priv);
-/* Removes every peer. */
-void ipoib_resolve_close(struct ipoib_priv *priv);
+struct ipoib_query;
+TAILQ_HEAD(ipoib_query_list, ipoib_query);
 
-/* Finds or adds a peer; a full table gives up unused ones. NULL if there is no room. */
-struct ipoib_peer *ipoib_resolve_get_peer(struct ipoib_priv *priv,
-					  const struct rte_pmd_ipoib_addr *addr);
-void ipoib_resolve_remove_peer(struct ipoib_priv *priv, struct ipoib_peer *peer);
-/* Takes a peer's word for its flags. */
-void ipoib_resolve_set_flags(struct ipoib_peer *peer, uint8_t flags);
-/* Records that a peer holds an IP address, which may bring it a pinned MAC. */
-void ipoib_resolve_bind(struct ipoib_priv *priv, const struct ipoib_ip *ip,
-			struct ipoib_peer *peer);
+struct ipoib_paths {
+	struct ipoib_link *link;
+	struct ipoib_avs *avs;
+	uint32_t refresh_ms;
+	struct ipoib_map queries; /* At most one for a peer, whose address in memory is the key. */
+	struct ipoib_query_list waiting[IPOIB_NEEDS]; /* For room in the SA's window. */
+	struct ipoib_query_list open;
+	unsigned int nb_open;
+	unsigned int turn;
+	uint64_t checks_from; /* Checks wait until then. */
+};
 
-/* IPOIB_REQUEST_LEARN and IPOIB_REQUEST_PATH. */
-struct ipoib_peer *ipoib_resolve_learn(struct ipoib_priv *priv,
-				       const struct ipoib_request *request);
-void ipoib_resolve_want_path(struct ipoib_priv *priv, const struct rte_pmd_ipoib_addr *addr);
+int ipoib_paths_init(struct ipoib_paths *paths, struct ipoib_avs *avs, uint32_t refresh_ms);
+/* Every peer must have been forgotten. */
+void ipoib_paths_fini(struct ipoib_paths *paths);
 
+/* Packets are to go to the peer: finds its path, or checks it if that is due. */
+void ipoib_path_want(struct ipoib_paths *paths, struct ipoib_peer *peer, enum ipoib_need need);
+/* Whether the hook query_ended() is still to come for the peer. */
+bool ipoib_path_pending(const struct ipoib_paths *paths, const struct ipoib_peer *peer);
 /* Asks the SA again about a peer that seems to have moved, at most once a second. */
-void ipoib_resolve_doubt(struct ipoib_priv *priv, struct ipoib_peer *peer);
-/* Has each path checked when it is next used; it serves until then. */
-void ipoib_resolve_doubt_paths(struct ipoib_priv *priv);
-/* Makes every path unusable. Peers keep their MACs. */
-void ipoib_resolve_forget_paths(struct ipoib_priv *priv);
+void ipoib_path_suspect(struct ipoib_paths *paths, struct ipoib_peer *peer);
+/* Records the LID from which a peer sends. That never changes where its packets go. */
+void ipoib_path_seen_at(struct ipoib_paths *paths, struct ipoib_peer *peer, uint16_t lid);
+/* Makes a peer's path unusable, and ends its query. */
+void ipoib_path_forget(struct ipoib_paths *paths, struct ipoib_peer *peer);
+
+/* Has each path checked, first those that packets use. They serve meanwhile. */
+void ipoib_paths_suspect_all(struct ipoib_paths *paths);
+void ipoib_paths_forget_all(struct ipoib_paths *paths);
 
 /* Sends the queries that the SA's window has room for. */
-void ipoib_resolve_pump(struct ipoib_priv *priv);
-void ipoib_resolve_path_done(struct ipoib_priv *priv, const union ibv_gid *dgid, int status,
-			     const struct ipoib_path *path);
-void ipoib_resolve_sweep(struct ipoib_priv *priv);
-
-int ipoib_resolve_pin(struct ipoib_priv *priv, uint64_t mac, const struct ipoib_ip *ip);
-int ipoib_resolve_unpin(struct ipoib_priv *priv, uint64_t mac);
+void ipoib_paths_ask(struct ipoib_paths *paths);
+void ipoib_paths_answer(struct ipoib_paths *paths, const union ibv_gid *dgid, int status,
+			const struct ipoib_path *path);
 
 #endif /* IPOIB_CTRL_PATH_H */

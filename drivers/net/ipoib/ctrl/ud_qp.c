@@ -12,14 +12,16 @@
 
 #include <rte_malloc.h>
 
-#include "ipoib.h"
+#include "ctrl/ud_qp.h"
 
 /* A UD QP takes packets of the port's MTU, whatever the group's is. */
 #define SPILL_LEN 4096
+#define REPAIR_RETRY_MS 100
+#define MAX_FAILED_REPAIRS 10
 
 struct creation {
-	struct ipoib_priv *priv;
-	struct ipoib_ud_qp *channel;
+	struct ipoib_ud_qps *qps;
+	struct ipoib_ud_qp *ud;
 	unsigned int rx_sges;
 };
 
@@ -43,7 +45,7 @@ ipoib_on_socket(int socket, int (*fn)(void *arg), void *arg)
 }
 
 static int
-create_spill(struct ipoib_priv *priv)
+create_spill(struct ipoib_ud_qps *qps)
 {
 	/* A forked child may lose the registered pages, so nothing else may lie in them. */
 	size_t page = getpagesize();
@@ -52,8 +54,8 @@ create_spill(struct ipoib_priv *priv)
 
 	if (memory == NULL)
 		return -ENOMEM;
-	priv->ud_qps.spill = ipoib_reg_mr(priv->hca.pd, memory, SPILL_LEN, true);
-	if (priv->ud_qps.spill != NULL)
+	qps->spill = ipoib_reg_mr(qps->link->hca->pd, memory, SPILL_LEN, true);
+	if (qps->spill != NULL)
 		return 0;
 	ret = ipoib_errno();
 	free(memory);
@@ -61,15 +63,15 @@ create_spill(struct ipoib_priv *priv)
 }
 
 static int
-create_qp(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, unsigned int rx_sges)
+create_qp(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud, unsigned int rx_sges)
 {
-	const struct ipoib_hca *hca = &priv->hca;
-	unsigned int max_inline = ipoib_args_inline_len(&priv->args);
+	const struct ipoib_hca *hca = qps->link->hca;
+	unsigned int max_inline = qps->max_inline;
 	struct ibv_qp_init_attr_ex attr = {
-		.send_cq = channel->sq.cq.verbs,
-		.recv_cq = channel->rq.cq.verbs,
+		.send_cq = ud->sq.cq.verbs,
+		.recv_cq = ud->rq.cq.verbs,
 		.qp_type = IBV_QPT_UD,
-		.cap.max_send_wr = channel->max_depth,
+		.cap.max_send_wr = ud->max_depth,
 		.cap.max_recv_wr = IPOIB_RX_MAX_DESC,
 		.cap.max_send_sge = RTE_MIN(IPOIB_UD_MAX_SGE, hca->attr.max_sge),
 		.cap.max_recv_sge = rx_sges,
@@ -77,119 +79,116 @@ create_qp(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, unsigned int rx_
 	};
 	int ret;
 
-	channel->qp = ipoib_hca_create_qp(hca, &attr);
-	if (channel->qp == NULL)
+	ud->qp = ipoib_hca_create_qp(hca, &attr);
+	if (ud->qp == NULL)
 		return ipoib_errno();
-	if (attr.cap.max_inline_data < max_inline && priv->ud_qps.count == 0)
-		IPOIB_PORT_LOG(priv, NOTICE,
+	if (attr.cap.max_inline_data < max_inline && qps->count == 0)
+		IPOIB_PORT_LOG(qps->link, NOTICE,
 			       "the adapter inlines only %u bytes, less than inline= asks",
 			       attr.cap.max_inline_data);
-	ret = ipoib_rq_init(&channel->rq, hca, channel->qp, rx_sges);
+	ret = ipoib_rq_init(&ud->rq, hca, ud->qp, rx_sges);
 	if (ret != 0)
 		return ret;
-	return ipoib_sq_init(&channel->sq, hca, channel->qp, &attr.cap, channel->max_depth,
-			     max_inline);
+	return ipoib_sq_init(&ud->sq, hca, ud->qp, &attr.cap, ud->max_depth, max_inline);
 }
 
 static int
 create(void *arg)
 {
 	const struct creation *c = arg;
-	struct ipoib_ud_qp *channel = c->channel;
-	const struct ipoib_hca *hca = &c->priv->hca;
-	unsigned int vector = c->priv->ud_qps.count;
-	int ret = c->priv->ud_qps.spill != NULL ? 0 : create_spill(c->priv);
+	struct ipoib_ud_qp *ud = c->ud;
+	const struct ipoib_hca *hca = c->qps->link->hca;
+	unsigned int vector = c->qps->count;
+	int ret = c->qps->spill != NULL ? 0 : create_spill(c->qps);
 
 	if (ret != 0)
 		return ret;
-	channel->events = ibv_create_comp_channel(hca->context);
-	if (channel->events == NULL || fcntl(channel->events->fd, F_SETFL, O_NONBLOCK) != 0)
+	ud->events = ibv_create_comp_channel(hca->context);
+	if (ud->events == NULL || fcntl(ud->events->fd, F_SETFL, O_NONBLOCK) != 0)
 		return ipoib_errno();
 	/* libmlx5 adds one entry and rounds up to a power of two; the direct path uses them all. */
-	ret = ipoib_cq_create(&channel->rq.cq, hca, IPOIB_RX_MAX_DESC - hca->direct,
-			      channel->events, vector);
+	ret = ipoib_cq_create(&ud->rq.cq, hca, IPOIB_RX_MAX_DESC - hca->direct, ud->events, vector);
 	/* After an error every WQE completes, signalled or not. */
 	if (ret == 0)
-		ret = ipoib_cq_create(&channel->sq.cq, hca, channel->max_depth, NULL, vector);
-	return ret != 0 ? ret : create_qp(c->priv, channel, c->rx_sges);
+		ret = ipoib_cq_create(&ud->sq.cq, hca, ud->max_depth, NULL, vector);
+	return ret != 0 ? ret : create_qp(c->qps, ud, c->rx_sges);
 }
 
 static void
-destroy(struct ipoib_ud_qp *channel)
+destroy(struct ipoib_ud_qp *ud)
 {
-	if (channel->qp != NULL)
-		ibv_destroy_qp(channel->qp);
-	ipoib_sq_fini(&channel->sq);
-	ipoib_cq_destroy(&channel->sq.cq);
-	ipoib_cq_destroy(&channel->rq.cq);
-	if (channel->events != NULL)
-		ibv_destroy_comp_channel(channel->events);
-	rte_free(channel);
+	if (ud->qp != NULL)
+		ibv_destroy_qp(ud->qp);
+	ipoib_sq_fini(&ud->sq);
+	ipoib_cq_destroy(&ud->sq.cq);
+	ipoib_cq_destroy(&ud->rq.cq);
+	if (ud->events != NULL)
+		ibv_destroy_comp_channel(ud->events);
+	rte_free(ud);
 }
 
 int
-ipoib_ud_qp_add(struct ipoib_priv *priv, unsigned int tx_depth, unsigned int rx_sges, int socket)
+ipoib_ud_qp_add(struct ipoib_ud_qps *qps, unsigned int tx_depth, unsigned int rx_sges, int socket)
 {
-	struct ipoib_ud_qp *channel = rte_zmalloc_socket(NULL, sizeof(*channel), 0, socket);
+	struct ipoib_ud_qp *ud = rte_zmalloc_socket(NULL, sizeof(*ud), 0, socket);
 	int ret = -ENOMEM;
 
-	if (channel != NULL) {
-		channel->max_depth = tx_depth;
-		ret = ipoib_on_socket(socket, create, &(struct creation){priv, channel, rx_sges});
+	if (ud != NULL) {
+		ud->max_depth = tx_depth;
+		ret = ipoib_on_socket(socket, create, &(struct creation){qps, ud, rx_sges});
 	}
 	if (ret == 0) {
-		priv->ud_qps.all[priv->ud_qps.count++] = channel;
+		qps->all[qps->count++] = ud;
 		return 0;
 	}
-	IPOIB_PORT_LOG(priv, ERR, "cannot create queue pair %u: %s", priv->ud_qps.count,
+	IPOIB_PORT_LOG(qps->link, ERR, "cannot create queue pair %u: %s", qps->count,
 		       ipoib_memlock_error(-ret));
-	if (channel != NULL)
-		destroy(channel);
+	if (ud != NULL)
+		destroy(ud);
 	return ret;
 }
 
 void
-ipoib_ud_qps_destroy(struct ipoib_priv *priv)
+ipoib_ud_qps_destroy(struct ipoib_ud_qps *qps)
 {
-	struct ipoib_ud_qps *channels = &priv->ud_qps;
+	qps->failed_repairs = 0;
+	while (qps->count > 0)
+		destroy(qps->all[--qps->count]);
+	if (qps->spill != NULL) {
+		void *memory = qps->spill->addr;
 
-	while (channels->count > 0)
-		destroy(channels->all[--channels->count]);
-	if (channels->spill != NULL) {
-		void *memory = channels->spill->addr;
-
-		ibv_dereg_mr(channels->spill);
+		ibv_dereg_mr(qps->spill);
 		free(memory);
-		channels->spill = NULL;
+		qps->spill = NULL;
 	}
 }
 
 int
-ipoib_ud_qp_activate(struct ipoib_priv *priv, struct ipoib_ud_qp *channel)
+ipoib_ud_qp_activate(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 {
 	static uint64_t logged;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
-		.pkey_index = priv->ud_qps.pkey_index,
-		.port_num = priv->hca.port,
-		.qkey = priv->ud_qps.qkey,
+		.pkey_index = qps->pkey_index,
+		.port_num = qps->link->hca->port,
+		.qkey = qps->qkey,
 	};
-	int ret = ibv_modify_qp(channel->qp, &attr,
+	int ret = ibv_modify_qp(ud->qp, &attr,
 				IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
 
 	/* In this state a QP takes buffers and groups, but no packets. */
-	if (ret == 0 && priv->link.disabled)
+	if (ret == 0 && qps->link->disabled)
 		return 0;
 	attr.qp_state = IBV_QPS_RTR;
 	if (ret == 0)
-		ret = ibv_modify_qp(channel->qp, &attr, IBV_QP_STATE);
+		ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);
 	attr.qp_state = IBV_QPS_RTS;
 	if (ret == 0)
-		ret = ibv_modify_qp(channel->qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN);
+		ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN);
 	/* A repair is tried again and again; a start that fails must always say why. */
-	if (ret != 0 && (!priv->started || ipoib_log_due(&logged)))
+	if (ret != 0 && (!qps->link->started || ipoib_log_due(&logged)))
 		IPOIB_PORT_LOG(
-			priv, ERR, "cannot make QP %#x ready: %s", channel->qp->qp_num,
+			qps->link, ERR, "cannot make QP %#x ready: %s", ud->qp->qp_num,
 			ret == EPERM
 				? "the group's Q_Key is a privileged one: give the process CAP_NET_RAW"
 				: strerror(ret));
@@ -197,80 +196,192 @@ ipoib_ud_qp_activate(struct ipoib_priv *priv, struct ipoib_ud_qp *channel)
 }
 
 static int
-reset(struct ipoib_ud_qp *channel)
+reset(struct ipoib_ud_qp *ud)
 {
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
 	unsigned int lost;
 	int ret;
 
 	/* The verbs library withdraws a QP's completions when it resets it. */
-	ipoib_sq_reap(&channel->sq);
-	ret = ibv_modify_qp(channel->qp, &attr, IBV_QP_STATE);
+	ipoib_sq_reap(&ud->sq);
+	ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);
 	/* The buffers are about to be freed, so a passing failure is worth a second try. */
 	if (ret != 0)
-		ret = ibv_modify_qp(channel->qp, &attr, IBV_QP_STATE);
-	lost = ipoib_sq_reset(&channel->sq);
-	if (channel->txq != NULL)
-		ipoib_count(channel->txq->counters, IPOIB_TX_DROP_ADAPTER, lost);
+		ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);
+	lost = ipoib_sq_reset(&ud->sq);
+	if (ud->txq != NULL)
+		ipoib_count(ud->txq->counters, IPOIB_TX_DROP_ADAPTER, lost);
 	return -ret;
 }
 
 void
-ipoib_ud_qp_deactivate(struct ipoib_ud_qp *channel)
+ipoib_ud_qp_deactivate(struct ipoib_ud_qp *ud)
 {
-	reset(channel);
-	ipoib_rq_stop(&channel->rq);
-	channel->rx = NULL;
-	channel->txq = NULL;
+	reset(ud);
+	ipoib_rq_stop(&ud->rq);
+	ud->rx = NULL;
+	ud->txq = NULL;
+	ud->needs_restart = false;
 }
 
-int
-ipoib_ud_qp_restart(struct ipoib_priv *priv, struct ipoib_ud_qp *channel)
+/* Inside the gates. */
+static int
+restart(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 {
+	int ret = reset(ud);
+
+	if (ret == 0)
+		ret = ipoib_ud_qp_activate(qps, ud);
+	if (ret == 0) {
+		ipoib_rq_restart(&ud->rq);
+		return 0;
+	}
+	/* Both rings stay shut until the next attempt. */
+	ud->rq.failed = true;
+	ud->sq.failed = true;
+	ud->sq.only_flushed = true;
+	ud->sq.first_error = ud->sq.wqes != NULL ? ud->sq.pi : ud->sq.posted;
+	return ret == -EAGAIN ? -EIO : ret;
+}
+
+/* Inside the gates. Returns 0, -EAGAIN to be called again soon, or the error of a restart. */
+static int
+recover(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
+{
+	struct ipoib_link *link = qps->link;
 	int ret;
 
-	if (channel->txq != NULL)
-		ipoib_gate_enter(&channel->txq->gate);
-	if (channel->rx != NULL)
-		ipoib_gate_enter(&channel->rx->gate);
-	ret = reset(channel);
-	if (ret == 0)
-		ret = ipoib_ud_qp_activate(priv, channel);
-	if (ret == 0) {
-		ipoib_rq_restart(&channel->rq);
-	} else {
-		/* Both rings stay shut until the next attempt. */
-		channel->rq.failed = true;
-		channel->sq.failed = true;
-		channel->sq.only_flushed = true;
-		channel->sq.first_error =
-			channel->sq.wqes != NULL ? channel->sq.pi : channel->sq.posted;
+	ud->in_error |= ud->rx != NULL && ud->rq.failed;
+	if (!ud->in_error && !ud->needs_restart) {
+		if (ud->txq == NULL || !ud->sq.failed)
+			return 0;
+		ret = ipoib_sq_recover(&ud->sq);
+		ipoib_count(ud->txq->counters, IPOIB_TX_DROP_ADAPTER, ret == 0);
+		ipoib_count(link->counters, IPOIB_QP_RECOVERIES, ret == 0);
+		if (ret != -EIO)
+			return ret;
+		ud->in_error = true;
 	}
-	if (channel->rx != NULL)
-		ipoib_gate_leave(&channel->rx->gate);
-	if (channel->txq != NULL)
-		ipoib_gate_leave(&channel->txq->gate);
+	if (ud->in_error)
+		IPOIB_PORT_LOG_LIMITED(link, WARNING, "QP %#x is in error and is reset",
+				       ud->qp->qp_num);
+	ret = restart(qps, ud);
+	ipoib_count(link->counters, IPOIB_QP_RECOVERIES, ud->in_error && ret == 0);
+	ud->in_error = ret != 0;
+	ud->needs_restart = false;
 	return ret;
 }
 
-int
-ipoib_ud_qps_update(struct ipoib_priv *priv)
+static int
+enter_and_recover(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 {
-	struct ipoib_ud_qps *channels = &priv->ud_qps;
-	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTS, .qkey = priv->link.broadcast.qkey};
-	bool new_pkey = channels->pkey_index != priv->port.pkey_index;
-	bool new_qkey = channels->qkey != attr.qkey;
-	int ret = 0;
+	int ret = -EAGAIN;
 
-	channels->pkey_index = priv->port.pkey_index;
-	channels->qkey = attr.qkey;
-	/* A QP that is ready can change its Q_Key, but not its P_Key. */
-	for (unsigned int i = 0; priv->started && (new_pkey || new_qkey) && i < channels->count;
-	     i++) {
-		if ((new_pkey || priv->link.disabled ||
-		     ibv_modify_qp(channels->all[i]->qp, &attr, IBV_QP_STATE | IBV_QP_QKEY) != 0) &&
-		    ipoib_ud_qp_restart(priv, channels->all[i]) != 0)
-			ret = -EIO;
+	if (ud->txq != NULL && !ipoib_gate_claim(&ud->txq->gate))
+		return ret;
+	if (ud->rx == NULL || ipoib_gate_claim(&ud->rx->gate)) {
+		ret = recover(qps, ud);
+		if (ud->rx != NULL)
+			ipoib_gate_leave(&ud->rx->gate);
 	}
+	if (ud->txq != NULL)
+		ipoib_gate_leave(&ud->txq->gate);
 	return ret;
+}
+
+static void
+repair(void *arg)
+{
+	struct ipoib_ud_qps *qps = arg;
+	struct ipoib_link *link = qps->link;
+	bool failed = false;
+
+	if (!link->started || link->broken)
+		return;
+	for (unsigned int i = 0; i < qps->count; i++) {
+		int ret = enter_and_recover(qps, qps->all[i]);
+
+		if (ret != 0)
+			ipoib_timer_within(&qps->repair,
+					   ret == -EAGAIN ? IPOIB_GATE_RETRY_MS : REPAIR_RETRY_MS);
+		failed |= ret != 0 && ret != -EAGAIN;
+	}
+	qps->failed_repairs = failed ? qps->failed_repairs + 1 : 0;
+	if (qps->failed_repairs == MAX_FAILED_REPAIRS)
+		link->hooks->broken(link, "a queue pair cannot be recovered");
+}
+
+void
+ipoib_ud_qps_repair(struct ipoib_ud_qps *qps)
+{
+	if (qps->repair.due == 0)
+		ipoib_timer_set(&qps->repair, 0);
+}
+
+void
+ipoib_ud_qps_restart(struct ipoib_ud_qps *qps)
+{
+	for (unsigned int i = 0; i < qps->count; i++)
+		qps->all[i]->needs_restart = true;
+	repair(qps);
+}
+
+bool
+ipoib_ud_qps_restarting(const struct ipoib_ud_qps *qps)
+{
+	for (unsigned int i = 0; !qps->link->broken && i < qps->count; i++) {
+		if (qps->all[i]->needs_restart)
+			return true;
+	}
+	return false;
+}
+
+void
+ipoib_ud_qps_update(struct ipoib_ud_qps *qps)
+{
+	const struct ipoib_link *link = qps->link;
+	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTS, .qkey = link->broadcast.qkey};
+	bool new_pkey = qps->pkey_index != link->port.pkey_index;
+	bool new_qkey = qps->qkey != attr.qkey;
+
+	qps->pkey_index = link->port.pkey_index;
+	qps->qkey = attr.qkey;
+	if (!link->started || (!new_pkey && !new_qkey))
+		return;
+	/* A QP that is ready can change its Q_Key, but not its P_Key. */
+	for (unsigned int i = 0; i < qps->count; i++)
+		qps->all[i]->needs_restart |=
+			new_pkey || link->disabled ||
+			ibv_modify_qp(qps->all[i]->qp, &attr, IBV_QP_STATE | IBV_QP_QKEY) != 0;
+	repair(qps);
+}
+
+bool
+ipoib_ud_qps_event(struct ipoib_ud_qps *qps, enum ibv_event_type type, const void *object)
+{
+	for (unsigned int i = 0; i < qps->count; i++) {
+		struct ipoib_ud_qp *ud = qps->all[i];
+
+		if (object == ud->rq.cq.verbs || object == ud->sq.cq.verbs) {
+			/* A QP cannot get another CQ, and a new QP has another QPN. */
+			qps->link->hooks->broken(qps->link, "a completion queue has failed");
+			return true;
+		}
+		if (object == ud->qp) {
+			ud->in_error |= type == IBV_EVENT_QP_FATAL ||
+					type == IBV_EVENT_QP_REQ_ERR ||
+					type == IBV_EVENT_QP_ACCESS_ERR;
+			ipoib_ud_qps_repair(qps);
+			return true;
+		}
+	}
+	return false;
+}
+
+void
+ipoib_ud_qps_init(struct ipoib_ud_qps *qps, struct ipoib_link *link, unsigned int max_inline)
+{
+	qps->link = link;
+	qps->max_inline = max_inline;
+	qps->repair = (struct ipoib_timer){.fn = repair, .arg = qps};
 }

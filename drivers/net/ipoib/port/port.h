@@ -2,16 +2,80 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Opening and closing a port's control plane. Call both without the control lock. */
+/* A port as a whole: what the ethdev operations ask of the control plane. */
 
 #ifndef IPOIB_PORT_PORT_H
 #define IPOIB_PORT_PORT_H
 
 #include "ipoib.h"
 
+/* port/port.c. These three are called without the control lock. */
+
 /* priv has its device, name, shared part and arguments. A failure is logged and undone. */
 int ipoib_port_open(struct ipoib_priv *priv);
-/* The port must be stopped. */
+/*
+ * A port that could not be stopped leaves the subnet too, but keeps all that a burst may touch,
+ * and priv must then never be freed.
+ */
 void ipoib_port_close(struct ipoib_priv *priv);
+/* port/status.c. Ends the application's callbacks, and waits for one that is under way. */
+void ipoib_port_cancel_callbacks(struct ipoib_priv *priv);
+
+/* The rest needs the lock. Those that wait release it meanwhile. */
+
+/* The queues have their rings. */
+int ipoib_port_start(struct ipoib_priv *priv);
+/* Waits a moment for the link, unless it is known that it will not come. */
+void ipoib_port_wait_link(struct ipoib_priv *priv);
+/* Waits a moment for every burst to end. Returns -EBUSY, and logs why, if one does not. */
+int ipoib_port_wait_bursts(struct ipoib_priv *priv);
+/* The queues lose their rings next. */
+void ipoib_port_stop(struct ipoib_priv *priv);
+/* Forgets the QPs of a stopped port, and that it has failed. */
+void ipoib_port_reset(struct ipoib_priv *priv);
+void ipoib_port_set_promiscuous(struct ipoib_priv *priv, bool on);
+/* Takes the link of a started port down, or lets it come up. Peers and memberships stay. */
+void ipoib_port_set_link(struct ipoib_priv *priv, bool up);
+
+/* port/status.c */
+
+/* Brings the queues' settings and the link status up to date with the port. */
+void ipoib_port_publish(struct ipoib_priv *priv);
+/* The same for an application's thread, which waits a moment for lcores that are held up. */
+void ipoib_port_apply(struct ipoib_priv *priv);
+/* Enters a gate for an application's thread, however long that takes. */
+void ipoib_port_enter_gate(struct ipoib_gate *gate);
+/* Takes the link down for good, and tells the application. */
+void ipoib_port_fail(struct ipoib_priv *priv, enum rte_eth_event_type event);
+
+/* port/events.c */
+
+/* Reads the port's attributes, and starts following its events. */
+int ipoib_events_open(struct ipoib_priv *priv);
+void ipoib_events_close(struct ipoib_priv *priv);
+/* broadcast is that group's parameters, or NULL while it is not joined. */
+void ipoib_events_broadcast(struct ipoib_priv *priv, const struct ipoib_path *broadcast);
+/* Asks the application to reset the port. */
+void ipoib_events_broken(struct ipoib_priv *priv, const char *cause);
+
+/* port/dispatch.c */
+
+int ipoib_dispatch_open(struct ipoib_priv *priv);
+void ipoib_dispatch_close(struct ipoib_priv *priv);
+/* Serves the requests that wait, so that the tables show what the application has seen. */
+void ipoib_dispatch_requests(void *priv);
+/* Looks after the queues that hold packets or have failed. */
+void ipoib_dispatch_queues(void *priv);
+/* The on_stale callback of the port's regions. Any thread. */
+void ipoib_dispatch_regions_stale(void *priv);
+/* Deregisters the stale regions at once. The port must be stopped. */
+void ipoib_dispatch_retire_now(struct ipoib_priv *priv);
+
+/* port/takeover.c */
+
+void ipoib_takeover_open(struct ipoib_priv *priv);
+void ipoib_takeover_close(struct ipoib_priv *priv);
+/* The port's MAC has just been set, perhaps to what it was. */
+void ipoib_takeover_mac_set(struct ipoib_priv *priv, uint64_t former);
 
 #endif /* IPOIB_PORT_PORT_H */

@@ -13,123 +13,68 @@
  * member never loses the MAC if the bond has borrowed that member's own.
  */
 
-#include "ipoib.h"
+#include "port/port.h"
 
 /* How long a MAC that was given up still carries its port's state. */
 #define RELEASE_MS 10000
 
-/* A peer that misses the announcement takes tens of seconds to ask again. */
-#define ANNOUNCE_ROUNDS 3
-#define ANNOUNCE_ROUND_MS 400
-#define ANNOUNCE_BATCH 32
-#define ANNOUNCE_BATCH_MS 10
-
 /* The open ports of the process. */
 static LIST_HEAD(, ipoib_priv) ports;
 
-static bool
-is_announced(const struct ipoib_local_ip *host)
-{
-	return host->origin == IPOIB_LOCAL_IP_ANNOUNCED || host->claim == IPOIB_CLAIM_HELD;
-}
-
-/* Hosts that change their place in the lists meanwhile are caught by another round. */
 static void
-announce(void *arg)
+move_static_macs(struct ipoib_priv *from, struct ipoib_priv *to)
 {
-	struct ipoib_priv *priv = arg;
-	struct ipoib_takeover *takeover = &priv->takeover;
-	unsigned int end = takeover->done + ANNOUNCE_BATCH, seen = 0;
-	const struct ipoib_local_ip *host;
+	struct ipoib_static_mac *static_mac;
 
-	for (int origin = IPOIB_LOCAL_IP_CONFIGURED; origin >= IPOIB_LOCAL_IP_ANNOUNCED; origin--) {
-		TAILQ_FOREACH(host, &priv->tables.local_ips.lists[origin], link) {
-			if (seen == end) {
-				takeover->done = end;
-				ipoib_timer_set(&takeover->announce, ANNOUNCE_BATCH_MS);
-				return;
-			}
-			if (seen++ >= takeover->done && is_announced(host))
-				ipoib_neigh_announce(priv, host);
-		}
-	}
-	takeover->done = 0;
-	if (--takeover->rounds > 0)
-		ipoib_timer_set(&takeover->announce, ANNOUNCE_ROUND_MS);
-}
-
-/* Among the old broadcasts are the other port's, which would look like a rival's claims. */
-static void
-discard_backlog(struct ipoib_priv *priv)
-{
-	for (unsigned int i = 0; i < priv->nb_rxqs; i++) {
-		struct ipoib_receiver *rx = &priv->rxqs[i]->own;
-
-		if (priv->rxqs[i]->rx != rx)
-			continue;
-		ipoib_gate_enter(&rx->gate);
-		ipoib_count(rx->counters, IPOIB_RX_DROP_STALE, ipoib_receiver_discard(rx));
-		ipoib_gate_leave(&rx->gate);
-	}
-}
-
-static void
-move_pins(struct ipoib_priv *from, struct ipoib_priv *to)
-{
-	struct ipoib_static_mac *pin;
-
-	while ((pin = LIST_FIRST(&from->tables.local_ips.pins)) != NULL) {
-		ipoib_resolve_pin(to, pin->by_mac.key, &pin->ip);
-		ipoib_resolve_unpin(from, pin->by_mac.key);
+	while ((static_mac = LIST_FIRST(&from->tables.local_ips.static_macs)) != NULL) {
+		ipoib_learn_static_mac(&to->learner, static_mac->by_mac.key, &static_mac->ip);
+		ipoib_forget_static_mac(&from->learner, static_mac->by_mac.key);
 	}
 }
 
 /* Paths start from a port, so the new one asks for its own. */
 static void
-copy_peers(struct ipoib_priv *from, struct ipoib_priv *to)
+copy_peer(struct ipoib_priv *from, struct ipoib_priv *to, struct ipoib_peer *peer)
 {
+	const struct ipoib_request seen = {
+		.flags = IPOIB_REQUEST_F_FLAGS,
+		.lid = peer->lid,
+		.qpn = ipoib_addr_qpn(&peer->addr),
+		.addr = peer->addr,
+		.slid = peer->lru.owner,
+	};
 	const struct ipoib_neighbour *neighbour;
-	struct ipoib_peer *peer, *copy;
+	struct ipoib_peer *copy;
 
-	TAILQ_FOREACH(peer, &from->tables.peers.all, link) {
-		const struct ipoib_request seen = {
-			.flags = IPOIB_REQUEST_F_FLAGS,
-			.lid = peer->lid,
-			.qpn = ipoib_addr_qpn(&peer->addr),
-			.addr = peer->addr,
-		};
-
-		if (ipoib_conf_is_own(&to->conf, peer->addr.gid, seen.qpn))
-			continue;
-		copy = ipoib_resolve_learn(to, &seen);
-		if (copy == NULL)
-			continue;
-		copy->is_static |= peer->is_static;
-		peer->is_static = false;
-		LIST_FOREACH(neighbour, &peer->neighbours, link)
-			ipoib_resolve_bind(to, &neighbour->ip, copy);
-	}
+	if (ipoib_conf_is_own(&to->link.conf, peer->addr.gid, seen.qpn))
+		return;
+	copy = ipoib_learn_sender(&to->learner, &seen, RTE_MIN(peer->lru.rank, IPOIB_RANK_LIVE));
+	if (copy == NULL)
+		return;
+	copy->knows_us = peer->knows_us || ipoib_dest_usable(&peer->dest);
+	ipoib_peer_set_static(&to->tables.peers, copy, copy->is_static || peer->is_static);
+	ipoib_peer_set_static(&from->tables.peers, peer, false);
+	LIST_FOREACH(neighbour, &peer->neighbours, link)
+		ipoib_learn_ip(&to->learner, &neighbour->ip, copy, neighbour->lru.owner,
+			       neighbour->lru.rank);
 }
 
 static void
-move_hosts(struct ipoib_priv *from, struct ipoib_priv *to)
+move_local_ips(struct ipoib_priv *from, struct ipoib_priv *to)
 {
-	struct ipoib_local_ips *hosts = &from->tables.local_ips;
-	struct ipoib_local_ip *host, *copy;
+	struct ipoib_local_ip *local, *copy;
 
-	for (unsigned int origin = 0; origin < IPOIB_LOCAL_IP_ORIGINS; origin++) {
-		while ((host = TAILQ_FIRST(&hosts->lists[origin])) != NULL) {
-			ipoib_local_ip_set(&to->tables.local_ips, &host->ip, host->mac, origin);
-			copy = ipoib_local_ip_find(&to->tables.local_ips, &host->ip);
-			if (copy != NULL)
-				copy->router = host->router;
-			if (copy != NULL && origin == IPOIB_LOCAL_IP_CONFIGURED) {
-				copy->claim = host->claim;
-				if (host->claim == IPOIB_CLAIM_PROBING)
-					ipoib_neigh_claim(to);
-			}
-			ipoib_local_ip_remove(hosts, host);
+	IPOIB_LRU_FOREACH(local, &from->tables.local_ips.lru) {
+		copy = ipoib_local_ip_set(&to->tables.local_ips, &local->ip, local->mac,
+					  local->origin);
+		if (copy != NULL)
+			copy->router = local->router;
+		if (copy != NULL && local->origin == IPOIB_LOCAL_IP_CONFIGURED) {
+			copy->claim = local->claim;
+			if (local->claim == IPOIB_CLAIM_PROBING)
+				ipoib_claims_probe(&to->claims);
 		}
+		ipoib_local_ip_remove(&from->tables.local_ips, local);
 	}
 }
 
@@ -137,58 +82,55 @@ move_hosts(struct ipoib_priv *from, struct ipoib_priv *to)
 static void
 move_groups(struct ipoib_priv *from, struct ipoib_priv *to)
 {
-	struct ipoib_group *group, *twin;
+	struct ipoib_group *group;
 
-	TAILQ_FOREACH(group, &from->tables.groups.all, link) {
-		unsigned int moving = group->reasons & ~IPOIB_FOR_ALLMULTI;
+	ipoib_snoop_move(&from->snoop, &to->snoop);
+	if (from->mcast.nb_macs > 0) {
+		ipoib_mcast_set_macs(&to->mcast, from->mcast.macs, from->mcast.nb_macs);
+		ipoib_mcast_set_macs(&from->mcast, NULL, 0);
+	}
+	IPOIB_LRU_FOREACH(group, &from->tables.groups.lru) {
+		const struct ipoib_group *twin = ipoib_group_find(&to->tables.groups, &group->mgid);
+		unsigned int moving = group->reasons & (IPOIB_FOR_LINK | IPOIB_FOR_API);
 
-		twin = ipoib_group_find(&to->tables.groups, &group->mgid);
 		if (twin != NULL)
 			moving &= ~(twin->reasons & IPOIB_FOR_LINK);
-		if (moving == 0 || ipoib_mcast_add_mgid(to, &group->mgid, moving) != 0)
-			continue;
-		twin = ipoib_group_find(&to->tables.groups, &group->mgid);
-		if (group->nb_reporters > 0) {
-			twin->nb_reporters = group->nb_reporters;
-			memcpy(twin->reporters, group->reporters, sizeof(twin->reporters));
-		}
-		group->nb_reporters = 0;
-		group->reasons &= ~moving;
+		if (moving != 0 && ipoib_mcast_add_mgid(&to->mcast, &group->mgid, moving) == 0)
+			ipoib_mcast_remove_mgid(&from->mcast, &group->mgid, moving);
 	}
-	ipoib_mcast_sync(from);
 }
 
 static void
 take_over(struct ipoib_priv *from, struct ipoib_priv *to)
 {
-	struct ipoib_takeover *takeover = &to->takeover;
+	const struct ipoib_lru *peers = &from->tables.peers.lru;
 
 	IPOIB_PORT_LOG(to, INFO, "takes over from %s", from->name);
-	ipoib_count(to->counters, IPOIB_TAKEOVERS, 1);
-	ipoib_service_catch_up(from);
-	discard_backlog(to);
+	ipoib_count(to->link.counters, IPOIB_TAKEOVERS, 1);
+	ipoib_dispatch_requests(from);
+	/* Among the old broadcasts are the other port's, which would look like a conflict. */
+	ipoib_queues_discard_rx(&to->queues);
 	/* Bonding polls its new primary before it moves the MAC, so some may have been read. */
-	ipoib_service_catch_up(to);
-	move_pins(from, to);
-	copy_peers(from, to);
-	move_hosts(from, to);
+	ipoib_dispatch_requests(to);
+	move_static_macs(from, to);
+	for (uint32_t i = 0; i < peers->count; i++)
+		copy_peer(from, to, container_of(peers->entries[i], struct ipoib_peer, lru));
+	move_local_ips(from, to);
 	move_groups(from, to);
-	ipoib_link_publish(from);
-	ipoib_link_publish(to);
+	ipoib_port_publish(from);
+	ipoib_port_publish(to);
 
 	from->takeover.released_mac = 0;
 	from->takeover.gave_up = from->mac == to->mac;
-	takeover->gave_up = false;
-	takeover->rounds = ANNOUNCE_ROUNDS;
-	takeover->done = 0;
-	ipoib_timer_set(&takeover->announce, 0);
+	to->takeover.gave_up = false;
+	ipoib_announce_all(&to->announcer);
 }
 
 /* Ports that merely share a MAC, as a router's may, get it before they start. */
 static bool
 is_sibling(const struct ipoib_priv *priv, const struct ipoib_priv *other)
 {
-	return other != priv && other->started &&
+	return other != priv && other->link.started &&
 	       ((other->link.id.pkey ^ priv->link.id.pkey) & ~IPOIB_PKEY_FULL) == 0 &&
 	       other->link.id.scope == priv->link.id.scope;
 }
@@ -208,7 +150,7 @@ ipoib_takeover_mac_set(struct ipoib_priv *priv, uint64_t former)
 	struct ipoib_takeover *takeover = &priv->takeover;
 	struct ipoib_priv *other;
 
-	if (priv->mac == former || !priv->started)
+	if (priv->mac == former || !priv->link.started)
 		return;
 	takeover->released_mac = takeover->gave_up ? 0 : former;
 	takeover->released_at = ipoib_now();
@@ -226,7 +168,6 @@ ipoib_takeover_mac_set(struct ipoib_priv *priv, uint64_t former)
 void
 ipoib_takeover_open(struct ipoib_priv *priv)
 {
-	priv->takeover.announce = (struct ipoib_timer){.fn = announce, .arg = priv};
 	LIST_INSERT_HEAD(&ports, priv, takeover.link);
 }
 
@@ -234,5 +175,4 @@ void
 ipoib_takeover_close(struct ipoib_priv *priv)
 {
 	LIST_REMOVE(priv, takeover.link);
-	ipoib_timer_stop(&priv->takeover.announce);
 }

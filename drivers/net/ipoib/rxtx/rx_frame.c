@@ -126,10 +126,12 @@ parse(const struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct ipoib_a
 static uint64_t
 host_mac(const struct ipoib_receiver *rx, const struct ipoib_ip *ip)
 {
-	const struct ipoib_local_ip *host =
+	struct ipoib_local_ip *host =
 		rx->conf.bridging ? ipoib_local_ip_find(&rx->tables->local_ips, ip) : NULL;
 	uint64_t mac = host != NULL ? IPOIB_LOAD(host->mac) : 0;
 
+	if (host != NULL)
+		IPOIB_STORE(host->used, true);
 	return mac != 0 ? mac : rx->conf.mac;
 }
 

@@ -9,6 +9,8 @@
 
 /* A stream from a new sender is reported once in this time, and not once a packet. */
 #define MEMO_MS 20
+/* The nodes that others merely name, and senders whose LID is not known, have one share. */
+#define NO_LID UINT16_MAX
 
 static bool
 tell_once(struct ipoib_receiver *rx, const struct ipoib_request *request)
@@ -36,18 +38,23 @@ name_peer(struct ipoib_arrival *arrival, struct ipoib_peer *peer)
 	arrival->from_mac = ipoib_peer_mac(peer);
 }
 
-/* The MAC that a node has, or will have once the control plane has heard that it holds ip. */
+/*
+ * The MAC that a node has, or will have once the control plane has heard that it holds ip. A node
+ * that answers a question of ours gets into a full table.
+ */
 static uint64_t
 mac_of(const struct ipoib_tables *tables, const struct ipoib_peer *peer,
-       const struct rte_pmd_ipoib_addr *addr, const struct ipoib_ip *ip)
+       const struct rte_pmd_ipoib_addr *addr, const struct ipoib_ip *ip, bool answers)
 {
-	const struct ipoib_static_mac *pin = ipoib_static_mac_by_ip(&tables->local_ips, ip);
+	const struct ipoib_static_mac *static_mac = ipoib_static_mac_by_ip(&tables->local_ips, ip);
 
-	if (pin != NULL)
-		return pin->by_mac.key;
+	if (static_mac != NULL)
+		return static_mac->by_mac.key;
 	if (peer != NULL)
 		return ipoib_peer_mac(peer);
-	return IPOIB_LOAD(tables->peers.full) ? 0 : ipoib_peers_derive_mac(&tables->peers, addr);
+	return IPOIB_LOAD(tables->peers.full) && !answers
+		       ? 0
+		       : ipoib_peers_derive_mac(&tables->peers, addr);
 }
 
 uint64_t
@@ -58,9 +65,10 @@ ipoib_rx_name_target(struct ipoib_receiver *rx, const struct rte_pmd_ipoib_addr 
 
 	if (peer == NULL && !tell_once(rx, &(struct ipoib_request){.type = IPOIB_REQUEST_LEARN,
 								   .flags = IPOIB_REQUEST_F_FLAGS,
-								   .addr = *addr}))
+								   .addr = *addr,
+								   .slid = NO_LID}))
 		return 0;
-	return mac_of(rx->tables, peer, addr, ip);
+	return mac_of(rx->tables, peer, addr, ip, false);
 }
 
 static bool
@@ -111,6 +119,7 @@ learn_request(const struct ipoib_arrival *arrival)
 		.qpn = done->qpn,
 		.ip = arrival->l3.src,
 		.addr = arrival->from,
+		.slid = done->slid != 0 ? done->slid : NO_LID,
 	};
 }
 
@@ -139,7 +148,7 @@ identify_on_wire(struct ipoib_receiver *rx, struct ipoib_arrival *arrival)
 		return false;
 	if (bound)
 		return true;
-	arrival->from_mac = mac_of(rx->tables, peer, &arrival->from, &arrival->l3.src);
+	arrival->from_mac = mac_of(rx->tables, peer, &arrival->from, &arrival->l3.src, false);
 	request = learn_request(arrival);
 	return (tell_once(rx, &request) || peer != NULL) && arrival->from_mac != 0;
 }
@@ -159,7 +168,8 @@ identify_by_message(struct ipoib_receiver *rx, struct ipoib_arrival *arrival)
 	peer = ipoib_peer_by_addr(&rx->tables->peers, &arrival->from);
 	if (peer != NULL)
 		IPOIB_STORE(peer->heard, true);
-	arrival->from_mac = mac_of(rx->tables, peer, &arrival->from, &msg->sender_ip);
+	arrival->from_mac = mac_of(rx->tables, peer, &arrival->from, &msg->sender_ip,
+				   msg->op == IPOIB_NEIGH_ADVERTISE && !arrival->multicast);
 
 	request = learn_request(arrival);
 	request.ip = msg->sender_ip;

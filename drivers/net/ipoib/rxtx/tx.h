@@ -186,7 +186,7 @@ ipoib_txq_rc_sq(const struct ipoib_txq *txq, const struct ipoib_peer *peer)
 {
 	struct ipoib_rc_sq **senders = IPOIB_ACQUIRE(peer->rc_sqs);
 
-	return senders != NULL ? senders[txq->index] : NULL;
+	return senders != NULL ? IPOIB_ACQUIRE(senders[txq->index]) : NULL;
 }
 
 static inline enum ipoib_verdict

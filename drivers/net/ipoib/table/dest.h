@@ -20,7 +20,7 @@ enum ipoib_reach {
 };
 
 struct ipoib_dest {
-	union ipoib_av av; /* Changes only a grace period after it was last usable. */
+	union ipoib_av av; /* Changes only while it is not usable. */
 	uint8_t reach;
 	uint8_t failures;  /* In a row. */
 	uint32_t retry_at; /* The low bits of ipoib_now(). */
@@ -37,6 +37,14 @@ ipoib_dest_move(struct ipoib_dest *dest, uint8_t from, uint8_t to)
 {
 	return __atomic_compare_exchange_n(&dest->reach, &from, to, false, __ATOMIC_ACQ_REL,
 					   __ATOMIC_RELAXED);
+}
+
+/* Whether a packet has gone there since the last call. The next one asks the control plane. */
+static inline bool
+ipoib_dest_take_use(struct ipoib_dest *dest)
+{
+	return IPOIB_LOAD(dest->reach) == IPOIB_REACH_ACTIVE &&
+	       ipoib_dest_move(dest, IPOIB_REACH_ACTIVE, IPOIB_REACH_IDLE);
 }
 
 #endif /* IPOIB_TABLE_DEST_H */

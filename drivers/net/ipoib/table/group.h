@@ -2,16 +2,21 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* The group table. ctrl/mcast.c writes it; the datapath looks groups up inside a gate. */
+/* The group table. The control plane writes it; the datapath looks groups up inside a gate. */
 
 #ifndef IPOIB_TABLE_GROUP_H
 #define IPOIB_TABLE_GROUP_H
 
 #include "table/dest.h"
+#include "util/lru.h"
 #include "util/map.h"
+#include "util/timer.h"
 
-#define IPOIB_MAX_GROUPS 2048
-#define IPOIB_GROUP_REPORTERS 8
+/* Groups that are received because something names them. */
+#define IPOIB_MAX_GROUPS 16384
+/* Groups that are only sent to. As many may be joined for all-multicast, and be being left. */
+#define IPOIB_MAX_SEND_GROUPS 2048
+#define IPOIB_GROUP_TABLE_SIZE (IPOIB_MAX_GROUPS + 3 * IPOIB_MAX_SEND_GROUPS)
 
 /* Why a group is received. */
 enum ipoib_reason {
@@ -22,32 +27,37 @@ enum ipoib_reason {
 	IPOIB_FOR_ALLMULTI = 1 << 4,
 };
 
+TAILQ_HEAD(ipoib_group_list, ipoib_group);
+
 struct ipoib_group {
 	struct ipoib_node node;
 	struct ipoib_dest dest;
 	union ibv_gid mgid;
 
 	/* For the control plane alone. */
-	struct ipoib_path path;
-	uint8_t reasons;
-	uint8_t member;	   /* The join states that the SA has granted. */
-	bool stale;	   /* The SA may have forgotten them. */
-	bool busy;	   /* A request is open. */
-	bool void_answer;  /* The open join was sent before the subnet last changed. */
-	bool sending;	   /* Packets have gone to it lately. */
-	uint16_t attached; /* The MLID with which the QP is attached, or 0. */
-	uint8_t idle_sweeps;
-	/* Bridged hosts share the membership. With more than fit here, nobody's leave ends it. */
-	uint8_t nb_reporters;
-	uint64_t reporters[IPOIB_GROUP_REPORTERS];
+	struct ipoib_lru_entry lru; /* Its use is the packets sent to it. */
+	struct ipoib_mcast *mcast;
+	struct ipoib_group_list *queue; /* May be NULL. */
 	TAILQ_ENTRY(ipoib_group) link;
+	struct ipoib_timer wait; /* No join is sent while it runs. */
+	struct ipoib_path path;
+	uint32_t nb_listeners; /* The memberships behind IPOIB_FOR_IGMP_MLD. */
+	uint16_t attached;     /* The MLID with which the QP is attached, or 0. */
+	uint8_t reasons;
+	uint8_t member;	    /* The join states that the SA has granted. */
+	bool stale;	    /* The SA may have forgotten them. */
+	bool busy;	    /* A request is open. */
+	bool outdated_join; /* The open join was sent before the subnet last changed. */
+	bool sending;	    /* Packets have gone to it lately. */
+	bool was_usable;    /* A burst may still be reading its former address vector. */
+	bool made_room;	    /* Another group was left for it. */
+	bool listed;	    /* A MAC of the list implies it. */
 };
 
 struct ipoib_groups {
 	struct ipoib_map by_mgid;
 	struct ipoib_slab slab;
-	TAILQ_HEAD(, ipoib_group) all;
-	uint32_t count;
+	struct ipoib_lru lru;
 	bool full;
 };
 

@@ -2,161 +2,191 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Keeping the tables of hosts and pins. Control plane, but for the lookups. */
+/* Keeping the tables of local IP addresses and static MACs. Control plane, but for the lookups. */
 
 #include <errno.h>
-#include <stdlib.h>
-
-#include <rte_tailq.h>
 
 #include "table/local_ip.h"
 #include "util/counters.h"
 
+/* The share of one MAC behind the port. A router there has more, and those give way first. */
+#define SHARE 256
+
 struct ipoib_static_mac *
-ipoib_static_mac_by_ip(const struct ipoib_local_ips *hosts, const struct ipoib_ip *ip)
+ipoib_static_mac_by_ip(const struct ipoib_local_ips *ips, const struct ipoib_ip *ip)
 {
-	const struct ipoib_map *map = &hosts->pins_by_ip;
+	const struct ipoib_map *map = &ips->static_by_ip;
 
 	for (struct ipoib_node *node = ipoib_small_map_find(map, ipoib_map_fold(map, ip));
 	     node != NULL; node = ipoib_map_next(node)) {
-		struct ipoib_static_mac *pin = container_of(node, struct ipoib_static_mac, by_ip);
+		struct ipoib_static_mac *entry = container_of(node, struct ipoib_static_mac, by_ip);
 
-		if (ipoib_ip_same(&pin->ip, ip))
-			return pin;
+		if (ipoib_ip_same(&entry->ip, ip))
+			return entry;
 	}
 	return NULL;
 }
 
-int
-ipoib_local_ips_init(struct ipoib_local_ips *hosts, struct ipoib_grace *grace, uint64_t *counters)
+static bool
+take_use(struct ipoib_lru_entry *entry, enum ipoib_rank *rank)
 {
-	hosts->grace = grace;
-	hosts->counters = counters;
-	ipoib_slab_init(&hosts->slab, sizeof(struct ipoib_local_ip), IPOIB_MAX_LOCAL_IPS);
-	ipoib_slab_init(&hosts->pin_slab, sizeof(struct ipoib_static_mac), IPOIB_MAX_STATIC_MACS);
-	for (unsigned int i = 0; i < IPOIB_LOCAL_IP_ORIGINS; i++)
-		TAILQ_INIT(&hosts->lists[i]);
-	if (ipoib_map_init(&hosts->by_ip, IPOIB_SMALL_MAP_BITS) != 0 ||
-	    ipoib_map_init(&hosts->pins_by_mac, IPOIB_SMALL_MAP_BITS) != 0 ||
-	    ipoib_map_init(&hosts->pins_by_ip, IPOIB_SMALL_MAP_BITS) != 0)
+	*rank = IPOIB_RANK_LIVE;
+	return ipoib_take_mark(&container_of(entry, struct ipoib_local_ip, lru)->used);
+}
+
+int
+ipoib_local_ips_init(struct ipoib_local_ips *ips, struct ipoib_grace *grace, uint64_t *counters)
+{
+	ips->grace = grace;
+	ips->counters = counters;
+	ipoib_slab_init(&ips->slab, sizeof(struct ipoib_local_ip), IPOIB_MAX_LOCAL_IPS);
+	ipoib_slab_init(&ips->static_slab, sizeof(struct ipoib_static_mac), IPOIB_MAX_STATIC_MACS);
+	if (ipoib_lru_init(&ips->lru, IPOIB_MAX_LOCAL_IPS, SHARE, take_use) != 0 ||
+	    ipoib_map_init(&ips->by_ip, IPOIB_SMALL_MAP_BITS) != 0 ||
+	    ipoib_map_init(&ips->static_by_mac, IPOIB_SMALL_MAP_BITS) != 0 ||
+	    ipoib_map_init(&ips->static_by_ip, IPOIB_SMALL_MAP_BITS) != 0)
 		return -ENOMEM;
 	return 0;
 }
 
 void
-ipoib_local_ips_fini(struct ipoib_local_ips *hosts)
+ipoib_local_ips_clear(struct ipoib_local_ips *ips)
 {
-	for (unsigned int i = 0; i < IPOIB_LOCAL_IP_ORIGINS; i++) {
-		while (!TAILQ_EMPTY(&hosts->lists[i]))
-			ipoib_local_ip_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
-	}
-	while (!LIST_EMPTY(&hosts->pins))
-		ipoib_static_mac_remove(hosts, LIST_FIRST(&hosts->pins));
-	if (hosts->grace != NULL)
-		ipoib_grace_pass(hosts->grace);
-	ipoib_slab_fini(&hosts->slab);
-	ipoib_slab_fini(&hosts->pin_slab);
-	ipoib_map_fini(&hosts->by_ip);
-	ipoib_map_fini(&hosts->pins_by_mac);
-	ipoib_map_fini(&hosts->pins_by_ip);
+	struct ipoib_local_ip *local;
+
+	IPOIB_LRU_FOREACH(local, &ips->lru)
+		ipoib_local_ip_remove(ips, local);
+	while (!LIST_EMPTY(&ips->static_macs))
+		ipoib_static_mac_remove(ips, LIST_FIRST(&ips->static_macs));
 }
 
 void
-ipoib_local_ip_remove(struct ipoib_local_ips *hosts, struct ipoib_local_ip *host)
+ipoib_local_ips_fini(struct ipoib_local_ips *ips)
 {
-	ipoib_map_remove(&hosts->by_ip, &host->node);
-	TAILQ_REMOVE(&hosts->lists[host->origin], host, link);
-	hosts->count--;
-	hosts->nb_bridged -= host->mac != 0;
-	ipoib_grace_free(hosts->grace, host);
+	ipoib_slab_fini(&ips->slab);
+	ipoib_slab_fini(&ips->static_slab);
+	ipoib_lru_fini(&ips->lru);
+	ipoib_map_fini(&ips->by_ip);
+	ipoib_map_fini(&ips->static_by_mac);
+	ipoib_map_fini(&ips->static_by_ip);
 }
 
-static bool
-make_room(struct ipoib_local_ips *hosts, enum ipoib_local_ip_origin newcomer)
+void
+ipoib_local_ip_remove(struct ipoib_local_ips *ips, struct ipoib_local_ip *local)
 {
-	if (hosts->count < IPOIB_MAX_LOCAL_IPS)
-		return true;
-	for (unsigned int i = 0; i <= newcomer && i < IPOIB_LOCAL_IP_CONFIGURED; i++) {
-		if (!TAILQ_EMPTY(&hosts->lists[i])) {
-			ipoib_local_ip_remove(hosts, TAILQ_FIRST(&hosts->lists[i]));
-			ipoib_count(hosts->counters, IPOIB_HOSTS_EVICTED, 1);
-			return true;
-		}
+	ipoib_map_remove(&ips->by_ip, &local->node);
+	ipoib_lru_remove(&ips->lru, &local->lru);
+	ips->nb_bridged -= local->mac != 0;
+	ipoib_grace_free(ips->grace, local);
+}
+
+static struct ipoib_local_ip *
+new_local_ip(struct ipoib_local_ips *ips, enum ipoib_rank rank)
+{
+	if (ipoib_lru_full(&ips->lru)) {
+		struct ipoib_lru_entry *victim = ipoib_lru_victim(&ips->lru, rank);
+
+		if (victim == NULL)
+			return NULL;
+		ipoib_local_ip_remove(ips, container_of(victim, struct ipoib_local_ip, lru));
+		ipoib_count(ips->counters, IPOIB_HOSTS_EVICTED, 1);
 	}
-	return false;
+	return ipoib_slab_alloc(&ips->slab);
 }
 
-int
-ipoib_local_ip_set(struct ipoib_local_ips *hosts, const struct ipoib_ip *ip, uint64_t mac,
+/* An announced address is let in as a live one, and stays so only if packets follow. */
+struct ipoib_local_ip *
+ipoib_local_ip_set(struct ipoib_local_ips *ips, const struct ipoib_ip *ip, uint64_t mac,
 		   enum ipoib_local_ip_origin origin)
 {
-	struct ipoib_local_ip *host = ipoib_local_ip_find(hosts, ip);
+	static const enum ipoib_rank ranks[] = {
+		[IPOIB_LOCAL_IP_SEEN] = IPOIB_RANK_OVERHEARD,
+		[IPOIB_LOCAL_IP_ANNOUNCED] = IPOIB_RANK_LIVE,
+		[IPOIB_LOCAL_IP_CONFIGURED] = IPOIB_RANK_KEPT,
+	};
+	struct ipoib_local_ip *local = ipoib_local_ip_find(ips, ip);
+	enum ipoib_rank rank = ranks[origin];
+	uint16_t owner = ipoib_mac_owner(mac);
 
-	if (host != NULL) {
-		if (origin < host->origin)
-			return 0;
-		TAILQ_REMOVE(&hosts->lists[host->origin], host, link);
-		hosts->nb_bridged -= host->mac != 0;
-		IPOIB_STORE(host->mac, mac);
-		IPOIB_STORE(host->origin, origin);
-	} else {
-		if (!make_room(hosts, origin))
-			return -ENOSPC;
-		host = ipoib_slab_alloc(&hosts->slab);
-		if (host == NULL)
-			return -ENOMEM;
-		*host = (struct ipoib_local_ip){.ip = *ip, .mac = mac, .origin = origin};
-		hosts->count++;
-		ipoib_map_add(&hosts->by_ip, &host->node,
-			      ipoib_ip_is_v4(ip) ? ipoib_load32(&ip->bytes[12])
-						 : ipoib_local_ip_key6(hosts, ip));
+	if (local != NULL && origin < local->origin)
+		return local;
+	if (local != NULL && local->mac == mac) {
+		IPOIB_STORE(local->origin, origin);
+		ipoib_lru_touch(&ips->lru, &local->lru, rank);
+		return local;
 	}
-	hosts->nb_bridged += mac != 0;
-	TAILQ_INSERT_TAIL(&hosts->lists[origin], host, link);
-	return 0;
+	if (local != NULL) {
+		ipoib_lru_remove(&ips->lru, &local->lru);
+		ips->nb_bridged -= local->mac != 0;
+		IPOIB_STORE(local->mac, mac);
+		IPOIB_STORE(local->origin, origin);
+	} else {
+		local = new_local_ip(ips, ipoib_lru_rank_for(&ips->lru, owner, rank));
+		if (local == NULL) {
+			ipoib_count(ips->counters, IPOIB_HOSTS_REFUSED, 1);
+			return NULL;
+		}
+		*local = (struct ipoib_local_ip){.ip = *ip, .mac = mac, .origin = origin};
+		ipoib_map_add(&ips->by_ip, &local->node,
+			      ipoib_ip_is_v4(ip) ? ipoib_load32(&ip->bytes[12])
+						 : ipoib_local_ip_key6(ips, ip));
+	}
+	ips->nb_bridged += mac != 0;
+	ipoib_lru_add(&ips->lru, &local->lru, owner,
+		      rank == IPOIB_RANK_LIVE ? IPOIB_RANK_OVERHEARD : rank);
+	return local;
 }
 
 void
-ipoib_local_ips_forget_bridged(struct ipoib_local_ips *hosts)
+ipoib_local_ips_forget_bridged(struct ipoib_local_ips *ips)
 {
-	struct ipoib_local_ip *host, *next;
+	struct ipoib_local_ip *local;
 
-	for (unsigned int i = 0; i < IPOIB_LOCAL_IP_ORIGINS; i++) {
-		RTE_TAILQ_FOREACH_SAFE(host, &hosts->lists[i], link, next) {
-			if (host->mac != 0)
-				ipoib_local_ip_remove(hosts, host);
-		}
+	IPOIB_LRU_FOREACH(local, &ips->lru) {
+		if (local->mac != 0)
+			ipoib_local_ip_remove(ips, local);
+	}
+}
+
+void
+ipoib_local_ips_sweep(struct ipoib_local_ips *ips)
+{
+	struct ipoib_local_ip *local;
+
+	IPOIB_LRU_FOREACH(local, &ips->lru) {
+		if (ipoib_lru_expired(&ips->lru, &local->lru))
+			ipoib_local_ip_remove(ips, local);
 	}
 }
 
 int
-ipoib_static_mac_add(struct ipoib_local_ips *hosts, uint64_t mac, const struct ipoib_ip *ip)
+ipoib_static_mac_add(struct ipoib_local_ips *ips, uint64_t mac, const struct ipoib_ip *ip)
 {
-	struct ipoib_static_mac *pin = ipoib_static_mac_by_mac(hosts, mac);
+	struct ipoib_static_mac *entry = ipoib_static_mac_by_mac(ips, mac);
 
-	if (pin != NULL && ipoib_ip_same(&pin->ip, ip))
+	if (entry != NULL && ipoib_ip_same(&entry->ip, ip))
 		return 0;
-	if (pin != NULL || ipoib_static_mac_by_ip(hosts, ip) != NULL)
+	if (entry != NULL || ipoib_static_mac_by_ip(ips, ip) != NULL)
 		return -EEXIST;
-	if (hosts->nb_pins == IPOIB_MAX_STATIC_MACS)
+	if (ips->nb_static_macs == IPOIB_MAX_STATIC_MACS)
 		return -ENOSPC;
-	pin = ipoib_slab_alloc(&hosts->pin_slab);
-	if (pin == NULL)
+	entry = ipoib_slab_alloc(&ips->static_slab);
+	if (entry == NULL)
 		return -ENOMEM;
-	pin->ip = *ip;
-	hosts->nb_pins++;
-	LIST_INSERT_HEAD(&hosts->pins, pin, link);
-	ipoib_map_add(&hosts->pins_by_mac, &pin->by_mac, mac);
-	ipoib_map_add(&hosts->pins_by_ip, &pin->by_ip, ipoib_map_fold(&hosts->pins_by_ip, ip));
+	entry->ip = *ip;
+	ips->nb_static_macs++;
+	LIST_INSERT_HEAD(&ips->static_macs, entry, link);
+	ipoib_map_add(&ips->static_by_mac, &entry->by_mac, mac);
+	ipoib_map_add(&ips->static_by_ip, &entry->by_ip, ipoib_map_fold(&ips->static_by_ip, ip));
 	return 0;
 }
 
 void
-ipoib_static_mac_remove(struct ipoib_local_ips *hosts, struct ipoib_static_mac *pin)
+ipoib_static_mac_remove(struct ipoib_local_ips *ips, struct ipoib_static_mac *entry)
 {
-	ipoib_map_remove(&hosts->pins_by_mac, &pin->by_mac);
-	ipoib_map_remove(&hosts->pins_by_ip, &pin->by_ip);
-	LIST_REMOVE(pin, link);
-	hosts->nb_pins--;
-	ipoib_grace_free(hosts->grace, pin);
+	ipoib_map_remove(&ips->static_by_mac, &entry->by_mac);
+	ipoib_map_remove(&ips->static_by_ip, &entry->by_ip);
+	LIST_REMOVE(entry, link);
+	ips->nb_static_macs--;
+	ipoib_grace_free(ips->grace, entry);
 }

@@ -3,8 +3,8 @@
  */
 
 /*
- * The IP addresses on our side of the port, and the MACs that the user has pinned to addresses on
- * the other. The control plane writes; the datapath looks things up inside a gate.
+ * The IP addresses on our side of the port, and the static MACs that the user has given to
+ * addresses on the other. The control plane writes; the datapath looks things up inside a gate.
  */
 
 #ifndef IPOIB_TABLE_LOCAL_IP_H
@@ -12,18 +12,18 @@
 
 #include <rte_bitops.h>
 
+#include "util/lru.h"
 #include "util/map.h"
 #include "wire/addr.h"
 
 #define IPOIB_MAX_LOCAL_IPS 4096
 #define IPOIB_MAX_STATIC_MACS 1024
 
-/* How an address became known. A full table gives up the oldest of the first kind it has. */
+/* How an address became known. */
 enum ipoib_local_ip_origin {
 	IPOIB_LOCAL_IP_SEEN, /* As the source of a bridged packet; it may lie behind a router. */
 	IPOIB_LOCAL_IP_ANNOUNCED,  /* In ARP or ND that the application sent. */
 	IPOIB_LOCAL_IP_CONFIGURED, /* By ip=. Never given up. */
-	IPOIB_LOCAL_IP_ORIGINS,
 };
 
 /* Of a configured address, which the driver answers for. */
@@ -41,7 +41,8 @@ struct ipoib_local_ip {
 	uint8_t origin;
 	uint8_t claim;
 	bool router; /* As its own ND last said. */
-	TAILQ_ENTRY(ipoib_local_ip) link;
+	bool needs_steering;
+	struct ipoib_lru_entry lru;
 };
 
 struct ipoib_static_mac {
@@ -53,17 +54,16 @@ struct ipoib_static_mac {
 
 struct ipoib_local_ips {
 	struct ipoib_map by_ip;
-	struct ipoib_map pins_by_mac;
-	struct ipoib_map pins_by_ip;
+	struct ipoib_map static_by_mac;
+	struct ipoib_map static_by_ip;
 	struct ipoib_slab slab;
-	struct ipoib_slab pin_slab;
+	struct ipoib_slab static_slab;
 	struct ipoib_grace *grace;
 	uint64_t *counters;
-	TAILQ_HEAD(, ipoib_local_ip) lists[IPOIB_LOCAL_IP_ORIGINS];
-	LIST_HEAD(, ipoib_static_mac) pins;
-	uint32_t count;
-	uint32_t nb_bridged; /* Hosts with a MAC of their own. */
-	uint32_t nb_pins;
+	struct ipoib_lru lru; /* The configured ones are those that are kept. */
+	LIST_HEAD(, ipoib_static_mac) static_macs;
+	uint32_t nb_bridged; /* Addresses with a MAC of their own. */
+	uint32_t nb_static_macs;
 };
 
 /* The key of an IPv4 address is the address itself, which no IPv6 key equals. */
@@ -99,35 +99,46 @@ ipoib_local_ip_find(const struct ipoib_local_ips *ips, const struct ipoib_ip *ip
 				  : ipoib_local_ip_find6(ips, ip);
 }
 
-struct ipoib_static_mac *ipoib_static_mac_by_ip(const struct ipoib_local_ips *hosts,
+struct ipoib_static_mac *ipoib_static_mac_by_ip(const struct ipoib_local_ips *ips,
 						const struct ipoib_ip *ip);
 
 static inline struct ipoib_static_mac *
-ipoib_static_mac_by_mac(const struct ipoib_local_ips *hosts, uint64_t mac)
+ipoib_static_mac_by_mac(const struct ipoib_local_ips *ips, uint64_t mac)
 {
-	return (struct ipoib_static_mac *)ipoib_small_map_find(&hosts->pins_by_mac, mac);
+	return (struct ipoib_static_mac *)ipoib_small_map_find(&ips->static_by_mac, mac);
 }
 
 static inline bool
-ipoib_local_ip_is_configured(const struct ipoib_local_ip *host)
+ipoib_local_ip_is_configured(const struct ipoib_local_ip *local)
 {
-	return host != NULL && IPOIB_LOAD(host->origin) == IPOIB_LOCAL_IP_CONFIGURED;
+	return local != NULL && IPOIB_LOAD(local->origin) == IPOIB_LOCAL_IP_CONFIGURED;
 }
 
 /* The rest is for the control plane, outside any gate. */
 
-int ipoib_local_ips_init(struct ipoib_local_ips *hosts, struct ipoib_grace *grace,
+int ipoib_local_ips_init(struct ipoib_local_ips *ips, struct ipoib_grace *grace,
 			 uint64_t *counters);
-void ipoib_local_ips_fini(struct ipoib_local_ips *hosts);
+/* Removes every entry. A grace period must pass before the next. */
+void ipoib_local_ips_clear(struct ipoib_local_ips *ips);
+void ipoib_local_ips_fini(struct ipoib_local_ips *ips);
 
-/* Adds or updates a host. What a later kind of origin says, an earlier one does not change. */
-int ipoib_local_ip_set(struct ipoib_local_ips *hosts, const struct ipoib_ip *ip, uint64_t mac,
-		       enum ipoib_local_ip_origin origin);
-void ipoib_local_ip_remove(struct ipoib_local_ips *hosts, struct ipoib_local_ip *host);
-/* Removes the hosts that have a MAC of their own. */
-void ipoib_local_ips_forget_bridged(struct ipoib_local_ips *hosts);
+#define IPOIB_CONFIGURED_FOREACH(local, ips)                                                       \
+	for (struct ipoib_lru_entry *at_ = TAILQ_FIRST(&(ips)->lru.lists[IPOIB_RANK_KEPT]);        \
+	     at_ != NULL && ((local) = container_of(at_, struct ipoib_local_ip, lru), true);       \
+	     at_ = TAILQ_NEXT(at_, link))
 
-int ipoib_static_mac_add(struct ipoib_local_ips *hosts, uint64_t mac, const struct ipoib_ip *ip);
-void ipoib_static_mac_remove(struct ipoib_local_ips *hosts, struct ipoib_static_mac *pin);
+/*
+ * Adds or updates an address; NULL if it finds no room. What a later kind of origin says, an
+ * earlier one does not change.
+ */
+struct ipoib_local_ip *ipoib_local_ip_set(struct ipoib_local_ips *ips, const struct ipoib_ip *ip,
+					  uint64_t mac, enum ipoib_local_ip_origin origin);
+void ipoib_local_ip_remove(struct ipoib_local_ips *ips, struct ipoib_local_ip *local);
+void ipoib_local_ips_sweep(struct ipoib_local_ips *ips);
+/* Removes the addresses that have a MAC of their own. */
+void ipoib_local_ips_forget_bridged(struct ipoib_local_ips *ips);
+
+int ipoib_static_mac_add(struct ipoib_local_ips *ips, uint64_t mac, const struct ipoib_ip *ip);
+void ipoib_static_mac_remove(struct ipoib_local_ips *ips, struct ipoib_static_mac *entry);
 
 #endif /* IPOIB_TABLE_LOCAL_IP_H */

@@ -14,6 +14,7 @@
 #define IPOIB_TABLE_PEER_H
 
 #include "table/dest.h"
+#include "util/lru.h"
 #include "util/map.h"
 #include "wire/addr.h"
 
@@ -26,12 +27,6 @@
 
 struct ipoib_rc_sq;
 
-enum ipoib_query {
-	IPOIB_QUERY_NONE,
-	IPOIB_QUERY_WAITING,
-	IPOIB_QUERY_OPEN,
-};
-
 struct ipoib_source {
 	struct ipoib_node node;
 	struct ipoib_peer *peer;
@@ -43,10 +38,10 @@ struct ipoib_neighbour {
 	struct ipoib_node node;
 	struct ipoib_ip ip;
 	struct ipoib_peer *peer;
-	bool used; /* Since the last sweep. */
+	bool used; /* Set by a packet that is sent to the address. */
 	uint32_t confirmed_at;
 	LIST_ENTRY(ipoib_neighbour) link;
-	TAILQ_ENTRY(ipoib_neighbour) by_age;
+	struct ipoib_lru_entry lru;
 };
 
 struct ipoib_peer {
@@ -54,11 +49,10 @@ struct ipoib_peer {
 	struct ipoib_dest dest;
 	struct rte_pmd_ipoib_addr addr; /* Only the flags ever change. */
 	uint16_t lid;			/* Last seen or told; 0 if neither. */
-	bool heard;			/* Since the last sweep. */
-	uint8_t query;			/* enum ipoib_query; for the control plane alone. */
+	bool heard;			/* Set by each packet from it. */
 	struct ipoib_node by_addr;
 	uint32_t serial; /* Counts peers; picks the Rx queue under rx_spread=peer. */
-	uint32_t holds;	 /* While not 0 the peer is never evicted. */
+	uint32_t holds;	 /* By connections, and for being static. It is kept while there are any. */
 	/* One for each Tx queue, each used inside that queue's gate. NULL without connections. */
 	struct ipoib_rc_sq **rc_sqs;
 
@@ -66,13 +60,13 @@ struct ipoib_peer {
 	LIST_ENTRY(ipoib_peer) by_lid;
 	struct ipoib_path path; /* Valid while dest is usable. */
 	uint32_t queried_at;
-	uint8_t idle_sweeps;
-	bool doubted; /* The path may be out of date. */
+	uint8_t nb_sources;
+	bool suspect;  /* The path may be out of date. */
+	bool knows_us; /* It has sent to us by unicast. */
 	bool is_static;
-	LIST_HEAD(, ipoib_source) sources;
+	LIST_HEAD(, ipoib_source) sources; /* Other than its connections. */
 	LIST_HEAD(, ipoib_neighbour) neighbours;
-	TAILQ_ENTRY(ipoib_peer) link;
-	TAILQ_ENTRY(ipoib_peer) query_link;
+	struct ipoib_lru_entry lru;
 };
 
 struct ipoib_peers {
@@ -80,7 +74,7 @@ struct ipoib_peers {
 	struct ipoib_map by_source;
 	struct ipoib_map by_addr;
 	struct ipoib_map by_ip;
-	bool full; /* Of peers that are in use: a new sender cannot be answered. */
+	bool full; /* No peer would give way to a new sender, which so cannot be answered. */
 
 	LIST_HEAD(ipoib_peer_list, ipoib_peer) * by_lid; /* For each LID, newest first. */
 	struct ipoib_slab slab;
@@ -88,12 +82,10 @@ struct ipoib_peers {
 	struct ipoib_slab neighbour_slab;
 	struct ipoib_slab rc_sqs_slab;
 	struct ipoib_grace *grace;
-	TAILQ_HEAD(, ipoib_peer) all;
-	TAILQ_HEAD(, ipoib_neighbour) neighbours; /* Least recently confirmed first. */
-	uint32_t max;
-	uint32_t count;
-	uint32_t nb_sources;
-	uint32_t nb_neighbours;
+	uint64_t *counters;
+	struct ipoib_lru lru;
+	struct ipoib_lru neighbours;
+	uint32_t nb_further_sources; /* Beyond the first of each peer. */
 	uint32_t next_serial;
 };
 
@@ -212,15 +204,27 @@ uint64_t ipoib_peers_derive_mac(const struct ipoib_peers *peers,
 
 /* The rest is for the control plane, outside any gate. */
 
-int ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_grace *grace, uint32_t max);
-/* The peers must have been removed. */
+int ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_grace *grace, uint64_t *counters,
+		     uint32_t max);
+/* The peers must have been removed, and a grace period have passed. */
 void ipoib_peers_fini(struct ipoib_peers *peers);
 
-/* NULL if the table is full or memory is short. */
-struct ipoib_peer *ipoib_peer_add(struct ipoib_peers *peers, const struct rte_pmd_ipoib_addr *addr);
-/* With its sources and neighbours. */
+/* The table must not be full. NULL if memory is short. */
+struct ipoib_peer *ipoib_peer_add(struct ipoib_peers *peers, const struct rte_pmd_ipoib_addr *addr,
+				  uint16_t owner, enum ipoib_rank rank);
+void ipoib_peer_hold(struct ipoib_peers *peers, struct ipoib_peer *peer);
+void ipoib_peer_release(struct ipoib_peers *peers, struct ipoib_peer *peer);
+void ipoib_peer_set_static(struct ipoib_peers *peers, struct ipoib_peer *peer, bool is_static);
+
+static inline void
+ipoib_peer_set_flags(struct ipoib_peer *peer, uint8_t flags)
+{
+	IPOIB_STORE(peer->addr.flags, flags);
+}
+
+/* With its sources and neighbours. It must have no connection. */
 void ipoib_peer_remove(struct ipoib_peers *peers, struct ipoib_peer *peer);
-/* No other peer may have the MAC; 0 restores the derived one. Waits for a grace period. */
+/* No other peer may have the MAC; 0 restores the derived one. */
 void ipoib_peer_set_mac(struct ipoib_peers *peers, struct ipoib_peer *peer, uint64_t mac);
 void ipoib_peer_set_lid(struct ipoib_peers *peers, struct ipoib_peer *peer, uint16_t lid);
 
@@ -230,8 +234,9 @@ void ipoib_source_remove(struct ipoib_peers *peers, uint64_t key);
 /* Removes a peer's sources other than its connections. */
 void ipoib_peer_forget_sources(struct ipoib_peers *peers, struct ipoib_peer *peer);
 
-/* Adds the neighbour, in place of the oldest if need be, or moves it from another peer. */
-int ipoib_neighbour_set(struct ipoib_peers *peers, const struct ipoib_ip *ip,
-			struct ipoib_peer *peer);
+/* Adds the neighbour, if it finds room, or moves it from another peer. */
+void ipoib_neighbour_set(struct ipoib_peers *peers, const struct ipoib_ip *ip,
+			 struct ipoib_peer *peer, uint16_t owner, enum ipoib_rank rank);
+void ipoib_neighbours_sweep(struct ipoib_peers *peers);
 
 #endif /* IPOIB_TABLE_PEER_H */

@@ -12,7 +12,9 @@
 #include "util/gate.h"
 #include "wire/addr.h"
 
+/* The size of a ring. What the application needs has one, and what is overheard another. */
 #define IPOIB_MAX_REQUESTS 4096
+#define IPOIB_REQUEST_RINGS 2
 
 enum ipoib_request_type {
 	IPOIB_REQUEST_LEARN,	/* addr sent a packet from lid and qpn, with source address ip. */
@@ -26,14 +28,14 @@ enum ipoib_request_type {
 };
 
 enum ipoib_request_flag {
-	/* LEARN and HOST: the packet is ARP or ND, and it speaks for ip. */
+	/* LEARN and LOCAL_IP: the packet is ARP or ND, and it speaks for ip. */
 	IPOIB_REQUEST_F_NEIGH = 1 << 0,
 	IPOIB_REQUEST_F_SOLICIT = 1 << 1,   /* It asks about target. */
 	IPOIB_REQUEST_F_WEAK = 1 << 2,	    /* It must not replace a known binding. */
 	IPOIB_REQUEST_F_MULTICAST = 1 << 3, /* It went to a group. */
 	IPOIB_REQUEST_F_FLAGS = 1 << 4,	    /* LEARN: addr.flags are the peer's own word. */
-	IPOIB_REQUEST_F_LEAVE = 1 << 5,	    /* REPORT. */
-	IPOIB_REQUEST_F_ROUTER = 1 << 6,    /* HOST: ip is a router's. */
+	IPOIB_REQUEST_F_LEAVE = 1 << 5,	    /* IGMP_MLD. */
+	IPOIB_REQUEST_F_ROUTER = 1 << 6,    /* LOCAL_IP: ip is a router's. */
 };
 
 struct ipoib_request {
@@ -51,11 +53,17 @@ struct ipoib_request {
 	struct ipoib_ip ip;
 	struct ipoib_ip target;
 	struct rte_pmd_ipoib_addr addr;
+	uint16_t slid; /* LEARN: the node whose share it counts against. */
+};
+
+struct ipoib_request_ring {
+	struct rte_ring *ring;
+	uint32_t served;	/* The ring's index up to which requests have taken effect. */
+	uint16_t waiting[1024]; /* By a hash of the node that caused them. */
 };
 
 struct ipoib_requests {
-	struct rte_ring *ring;
-	uint32_t served; /* The ring's index up to which requests have taken effect. */
+	struct ipoib_request_ring rings[IPOIB_REQUEST_RINGS];
 	bool kicked;
 	uint16_t port_id;
 };
@@ -72,24 +80,32 @@ void ipoib_requests_fini(struct ipoib_requests *requests);
 /* Wakes the control thread, which then looks at the requests and the queues. Any thread. */
 void ipoib_requests_kick(struct ipoib_requests *requests);
 
-/* Returns false if the queue is full. Any thread. */
+/* Returns false if the queue, or the share of the node in it, is full. Any thread. */
 bool ipoib_requests_post(struct ipoib_requests *requests, const struct ipoib_request *request);
 
-/* Passes the waiting requests to fn. Control thread. */
-void ipoib_requests_serve(struct ipoib_requests *requests,
-			  void (*fn)(void *arg, const struct ipoib_request *request), void *arg);
+typedef void ipoib_request_fn(void *arg, const struct ipoib_request *request);
 
-/* A ticket stands for all requests posted so far. */
+/* Passes the waiting requests to fn, the application's first. Control plane. */
+void ipoib_requests_serve(struct ipoib_requests *requests, ipoib_request_fn *fn, void *arg);
+
+/* A ticket stands for all requests posted so far: it has the low bits of each ring's index. */
 static inline uint32_t
 ipoib_requests_ticket(const struct ipoib_requests *requests)
 {
-	return IPOIB_ACQUIRE(requests->ring->prod.tail);
+	return IPOIB_ACQUIRE(requests->rings[1].ring->prod.tail) << 16 |
+	       (uint16_t)IPOIB_ACQUIRE(requests->rings[0].ring->prod.tail);
 }
 
 static inline bool
 ipoib_requests_served(const struct ipoib_requests *requests, uint32_t ticket)
 {
-	return (int32_t)(IPOIB_ACQUIRE(requests->served) - ticket) >= 0;
+	for (unsigned int i = 0; i < IPOIB_REQUEST_RINGS; i++, ticket >>= 16) {
+		uint16_t ahead = ticket - IPOIB_ACQUIRE(requests->rings[i].served);
+
+		if (ahead != 0 && ahead <= IPOIB_MAX_REQUESTS)
+			return false;
+	}
+	return true;
 }
 
 #endif /* IPOIB_TABLE_REQUEST_H */

@@ -26,6 +26,12 @@ struct ipoib_tables {
 	struct ipoib_grace grace;
 };
 
+/* A failure is undone by the next. The regions are not set up. */
+int ipoib_tables_init(struct ipoib_tables *tables, uint16_t port_id, uint32_t max_peers,
+		      uint64_t *counters);
+/* The peers and groups must have been removed. */
+void ipoib_tables_fini(struct ipoib_tables *tables);
+
 /* The port's settings. Each queue has a copy, which the control plane renews inside its gate. */
 struct ipoib_conf {
 	uint64_t mac;

@@ -69,9 +69,14 @@
 	X(IPOIB_JOINS, "group_joins") \
 	X(IPOIB_JOIN_FAILURES, "group_join_failures") \
 	X(IPOIB_GROUPS_REFUSED, "groups_refused") \
+	X(IPOIB_GROUPS_EVICTED, "groups_evicted") \
 	X(IPOIB_PEERS_EVICTED, "peers_evicted") \
 	X(IPOIB_PEERS_REFUSED, "peers_refused") \
+	X(IPOIB_PEER_IPS_EVICTED, "peer_ips_evicted") \
+	X(IPOIB_PEER_IPS_REFUSED, "peer_ips_refused") \
 	X(IPOIB_HOSTS_EVICTED, "hosts_evicted") \
+	X(IPOIB_HOSTS_REFUSED, "hosts_refused") \
+	X(IPOIB_OWN_PACKETS_DROPPED, "own_packets_dropped") \
 	X(IPOIB_ADDRESS_CONFLICTS, "address_conflicts") \
 	X(IPOIB_CONNECTIONS_OPENED, "connections_opened") \
 	X(IPOIB_CONNECTIONS_ACCEPTED, "connections_accepted") \

@@ -25,6 +25,13 @@
 #define IPOIB_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define IPOIB_RELEASE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 
+/* Clears a flag that the datapath sets, and returns what it was. */
+static inline bool
+ipoib_take_mark(bool *mark)
+{
+	return IPOIB_LOAD(*mark) && __atomic_exchange_n(mark, false, __ATOMIC_RELAXED);
+}
+
 struct ipoib_gate {
 	uint32_t taken;
 	/* For the control plane alone. */
@@ -72,6 +79,12 @@ bool ipoib_gate_claim(struct ipoib_gate *gate) __attribute__((warn_unused_result
  * whether that was every gate. The caller must be inside none.
  */
 bool ipoib_grace_pass(struct ipoib_grace *grace);
+
+static inline bool
+ipoib_grace_pending(const struct ipoib_grace *grace)
+{
+	return !SLIST_EMPTY(&grace->older) || !SLIST_EMPTY(&grace->newer);
+}
 
 /* Frees an unlinked entry of a slab after a grace period. The caller must be inside no gate. */
 void ipoib_grace_free(struct ipoib_grace *grace, void *entry);

@@ -28,6 +28,12 @@ bool ipoib_log_due(uint64_t *stamp);
 			IPOIB_LOG(level, __VA_ARGS__);                                             \
 	} while (0)
 
+/* For anything that has a port's name. */
+#define IPOIB_PORT_LOG(port, level, format, ...)                                                   \
+	IPOIB_LOG(level, "%s: " format, (port)->name, ##__VA_ARGS__)
+#define IPOIB_PORT_LOG_LIMITED(port, level, format, ...)                                           \
+	IPOIB_LOG_LIMITED(level, "%s: " format, (port)->name, ##__VA_ARGS__)
+
 /* The cause of a failed verbs call that pins memory, with the cure if it is the limit. */
 const char *ipoib_memlock_error(int error);
 

@@ -12,14 +12,16 @@
 #include "util/gate.h"
 #include "util/slab.h"
 
-#define CHUNK_SIZE 32768
+/* A slot finds its chunk by rounding down. The gap is for EAL's header of the next chunk. */
+#define CHUNK_ALIGN 32768
+#define CHUNK_SIZE (CHUNK_ALIGN - 4 * RTE_CACHE_LINE_SIZE)
 
 struct ipoib_chunk {
 	LIST_ENTRY(ipoib_chunk) link;
 	struct ipoib_slab *slab;
 	struct ipoib_slot_list free;
 	uint32_t count;
-	struct ipoib_slot slots[] __rte_aligned(sizeof(struct ipoib_slot));
+	struct ipoib_slot slots[];
 };
 
 void
@@ -41,7 +43,7 @@ ipoib_slab_fini(struct ipoib_slab *slab)
 static struct ipoib_chunk *
 new_chunk(struct ipoib_slab *slab)
 {
-	struct ipoib_chunk *chunk = rte_zmalloc("ipoib_slab", CHUNK_SIZE, 0);
+	struct ipoib_chunk *chunk = rte_zmalloc("ipoib_slab", CHUNK_SIZE, CHUNK_ALIGN);
 
 	if (chunk == NULL)
 		return NULL;
@@ -49,7 +51,6 @@ new_chunk(struct ipoib_slab *slab)
 	for (size_t i = (CHUNK_SIZE - sizeof(*chunk)) / slab->slot_size; i-- > 0;) {
 		struct ipoib_slot *slot = RTE_PTR_ADD(chunk->slots, i * slab->slot_size);
 
-		slot->chunk = chunk;
 		SLIST_INSERT_HEAD(&chunk->free, slot, link);
 	}
 	return chunk;
@@ -82,7 +83,7 @@ ipoib_slab_alloc(struct ipoib_slab *slab)
 void
 ipoib_slab_free(struct ipoib_slot *slot)
 {
-	struct ipoib_chunk *chunk = slot->chunk;
+	struct ipoib_chunk *chunk = RTE_PTR_ALIGN_FLOOR((void *)slot, CHUNK_ALIGN);
 	struct ipoib_slab *slab = chunk->slab;
 
 	if (SLIST_EMPTY(&chunk->free))

@@ -19,7 +19,6 @@ struct ipoib_chunk;
 
 /* What lies before each entry. */
 struct ipoib_slot {
-	struct ipoib_chunk *chunk;
 	SLIST_ENTRY(ipoib_slot) link; /* While the entry is free, or waits for a grace period. */
 };
 

@@ -27,6 +27,9 @@ struct ipoib_ip {
 	uint8_t bytes[16];
 };
 
+#define IPOIB_ALL_HOSTS ((const struct ipoib_ip){{[10] = 0xff, 0xff, 224, 0, 0, 1}})
+#define IPOIB_ALL_NODES ((const struct ipoib_ip){{0xff, 0x02, [15] = 1}})
+
 /* What the MGIDs of one IPoIB link have in common. */
 struct ipoib_link_id {
 	uint16_t pkey; /* The membership bit is ignored. */
@@ -106,6 +109,12 @@ static inline bool
 ipoib_ip_same(const struct ipoib_ip *a, const struct ipoib_ip *b)
 {
 	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static inline struct ipoib_ip
+ipoib_ip_unspecified_like(const struct ipoib_ip *ip)
+{
+	return ipoib_ip_is_v4(ip) ? ipoib_ip_from_v4(&(uint32_t){0}) : (struct ipoib_ip){0};
 }
 
 /* 0.0.0.0 or :: */

@@ -118,6 +118,16 @@ uint32_t ipoib_neigh_build(const struct ipoib_neigh_msg *msg, const struct ipoib
 typedef void ipoib_igmp_mld_fn(void *arg, const struct ipoib_ip *group, bool join);
 int ipoib_igmp_mld_parse(const uint8_t *pkt, uint32_t len, ipoib_igmp_mld_fn *fn, void *arg);
 
+/*
+ * Builds the IGMPv3 or MLDv2 query for one group, and returns its length. It comes from 0.0.0.0 or
+ * from IPOIB_QUERIER, so that it loses every election against a real querier (RFC 4541, 2.1.1).
+ */
+#define IPOIB_QUERY_LEN 76u
+#define IPOIB_QUERIER                                                                              \
+	((const struct ipoib_ip){                                                                  \
+		{0xfe, 0x80, [8] = 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xfe}})
+uint32_t ipoib_query_build(const struct ipoib_ip *group, uint8_t out[IPOIB_QUERY_LEN]);
+
 /* The latest DHCP exchanges. Starts zeroed; any thread may use it at any time. */
 struct ipoib_dhcp {
 	uint64_t exchanges[256][2];
