@@ -27,6 +27,7 @@ runner = static_library('dpdk-test-runner',
         dependencies: dpdk_sdk,
         override_options: ['warning_level=0', 'werror=false'],
         c_args: '-w')
+subdir('ctrl')
 built_files += executable('dpdk-test-ipoib', test_sources,
         link_whole: runner,
         link_args: '-Wl,--wrap=ipoib_now',

@@ -88,7 +88,7 @@ def test_addresses_that_are_made_to_share_a_key_are_refused(bed, wire):
 
 def resident_bytes(agent):
     status = Path(f"/proc/{agent.pid}/status").read_text()
-    return 1024 * int(re.search(r"RssAnon:\s+(\d+)", status)[1])
+    return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status)))
 
 
 @ONE_DATAPATH

@@ -14,9 +14,9 @@ EAL = ["--no-huge", "--no-pci", "--no-shconf", "--no-telemetry", "-m", "256"]
 
 
 def run_unit(name: str, prefix: Sequence[str] = (), eal: Sequence[str] = (),
-             env: Optional[Mapping[str, str]] = None) -> str:
+             env: Optional[Mapping[str, str]] = None, program: str = "dpdk-test-ipoib") -> str:
     """Runs suite NAME behind the command PREFIX. Every case must run and pass."""
-    done = subprocess.run([*prefix, str(BUILD / "dpdk-test-ipoib"), *EAL, *eal],
+    done = subprocess.run([*prefix, str(BUILD / program), *EAL, *eal],
                           env={**os.environ, **(env or {}), "DPDK_TEST": name},
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT, text=True, check=False)
