@@ -128,7 +128,10 @@ attempt_leave(struct ipoib_sa_transport *transport, struct ipoib_sa_request *req
 		ipoib_sa_request_finish(request, 0);
 }
 
-/* For paths umad is the better one: it tells refusals apart, and no ibacm comes in between. */
+/*
+ * For paths umad is the better one: it tells refusals apart, and the kernel would let a running
+ * ibacm answer from a cache that outlives a change of LID.
+ */
 static void
 attempt(struct ipoib_sa_request *request)
 {
@@ -140,8 +143,7 @@ attempt(struct ipoib_sa_request *request)
 		attempt_leave(transport, request);
 	else
 		attempt_with(transport, request,
-			     transport->umad.agent != NULL ? IPOIB_CONTROL_UMAD
-							   : IPOIB_CONTROL_RDMACM);
+			     has_umad(transport) ? IPOIB_CONTROL_UMAD : IPOIB_CONTROL_RDMACM);
 }
 
 static void
