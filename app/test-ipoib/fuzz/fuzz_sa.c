@@ -90,6 +90,15 @@ try_list(const struct umad_sa_packet *mad, size_t len)
 	free(mgids);
 }
 
+static void
+try_report(const struct umad_sa_packet *mad)
+{
+	union ibv_gid mgid;
+
+	if (ipoib_sa_decode_new_group(mad, PKEY, &mgid))
+		CHECK(mgid.raw[0] == 0xff && (ipoib_sa_mgid_pkey(&mgid) | 0x8000) == PKEY);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -101,6 +110,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	try_path(mad, size);
 	try_join(mad, size);
 	try_list(mad, size);
+	try_report(mad);
 	free(mad);
 	return 0;
 }

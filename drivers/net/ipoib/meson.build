@@ -63,6 +63,7 @@ sources = files(
         'mad/cm_send.c',
         'mad/sa.c',
         'mad/sa_cleanup.c',
+        'mad/sa_discover.c',
         'mad/sa_group.c',
         'mad/sa_netif.c',
         'mad/sa_quota.c',

@@ -103,16 +103,6 @@ def test_all_multicast_joins_the_subnets_groups_and_promiscuous_does_not(bed):
     assert listener.joined("239.5.5.6")
 
 
-@pytest.mark.full
-def test_all_multicast_finds_a_group_that_is_made_later(bed):
-    listener, talker = bed.port("h1"), bed.port("h2")
-    talker.join("239.5.5.7")
-    listener.call("allmulticast_enable")
-    listener.wait_joined("239.5.5.7")
-    talker.join("239.5.5.8")
-    wait_for(lambda: listener.joined("239.5.5.8"), "the new group", 90)
-
-
 def test_sockets_behind_the_port_and_on_linux_share_groups(subnet, linux):
     l1, _ = linux
     l1.add_addresses("10.0.0.101/24", "2001:db8::101/64")

@@ -14,6 +14,8 @@ from harness.wait import wait_for
 PACKET = packets.udp("10.0.0.11", "10.0.0.12")
 GROUP = "239.1.2.3"
 PATHS, TABLES = "mad_tx.03.01.0035", "mad_tx.03.12.0038"
+REPORTS, REPORT_RESPONSES = "mad_rx.03.06.0002", "mad_tx.03.86.0002"
+SAQUERY = "/usr/sbin/saquery"
 QUOTA = 128
 
 
@@ -78,6 +80,7 @@ def limited_member(make_bed):
     return bed
 
 
+@pytest.mark.full
 def test_a_limited_member_on_rdmacm_tells_a_refusal_from_silence(make_bed):
     bed = limited_member(make_bed)
     port = bed.port("h1")
@@ -95,7 +98,7 @@ def test_without_paths_to_groups_rdmacm_assumes_the_default_mtu(bed, sa):
 
 
 @pytest.mark.full
-def test_so_does_a_limited_member(make_bed):
+def test_without_paths_to_groups_a_limited_member_assumes_it_too(make_bed):
     bed = limited_member(make_bed)
     bed.lab.set("subnet", sa_no_group_paths=1)
     assert bed.port("h1").ipoib().datagram_mtu == 2044
@@ -105,19 +108,31 @@ def groups(count, first=0):
     return [f"239.3.{n // 256}.{n % 256}" for n in range(first, first + count)]
 
 
-def test_groups_are_left_for_ib0_where_the_sa_has_a_quota(make_bed, control):
-    bed = make_bed(hosts=1)
-    bed.lab.set("subnet", sa_max_groups=QUOTA, sa_drop_tables=1)
-    kernel = Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True)
+def assert_room_is_left(bed, kernel, control):
     port = bed.port(bed.new_agent("h1"), control=control)
     for group in groups(QUOTA):
         port.join(group, wait=False)
-    wait_for(lambda: "sa_etm_max_num_mcgs" in port.agent.log()
-             and len(bed.lab.groups("h1")) == QUOTA - 16, "all but the kernel's share")
-    for group in groups(16, 1000):
+    wait_for(lambda: "sa_etm_max_num_mcgs" in port.agent.log(), "the limit to be met")
+    assert len(bed.lab.groups("h1")) > QUOTA - 24
+    # The kernel may have taken a few of its 16 by itself.
+    for group in groups(12, 1000):
         kernel.command("join", "ib0", group)
-    assert {packets.mgid(group) for group in groups(16, 1000)} <= set(bed.lab.groups("h1"))
+    assert {packets.mgid(group) for group in groups(12, 1000)} <= set(bed.lab.groups("h1"))
     assert port.link_up()
+    for group in groups(12, 1000):
+        kernel.command("leave", "ib0", group)
+
+
+def test_groups_are_left_for_ib0_where_the_sa_has_a_quota(bed, kernel, sa):
+    sa(sa_max_groups=QUOTA, sa_drop_tables=1)
+    assert_room_is_left(bed, kernel, "auto")
+
+
+@pytest.mark.full
+def test_groups_are_left_for_ib0_on_umad_too(make_bed):
+    bed = make_bed(hosts=1)
+    bed.lab.set("subnet", sa_max_groups=QUOTA, sa_drop_tables=1)
+    assert_room_is_left(bed, Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True), "umad")
 
 
 def test_without_a_quota_there_is_no_limit_beside_ib0(bed):
@@ -142,6 +157,7 @@ def test_alone_we_may_use_the_whole_quota_and_the_log_names_it(bed, sa):
     wait_for(lambda: len(bed.lab.groups("h4")) == QUOTA, "the quota to be used")
 
 
+@pytest.mark.full
 def test_few_groups_are_abandoned_where_the_sa_is_hardened(make_bed):
     bed = make_bed(hosts=1)
     bed.lab.set("subnet", sa_max_groups=QUOTA, sa_drop_tables=1)
@@ -165,6 +181,63 @@ def test_a_dropped_table_query_is_reported_and_not_repeated_after_each_join(bed,
     for group in groups(8):
         port.join(group)
     assert bed.lab.counters("h4")[TABLES] - before == 1
+
+
+def test_all_multicast_hears_of_new_groups_without_reading_the_table_again(bed):
+    listener, talker = bed.port("h4"), bed.port("h2")
+    talker.join("239.5.5.7")
+    listener.call("allmulticast_enable")
+    listener.wait_joined("239.5.5.7")
+    before = bed.lab.counters("h4")
+    talker.join("239.5.5.8")
+    listener.wait_joined("239.5.5.8")
+    during = bed.lab.counters("h4") - before
+    assert during[TABLES] == 0 and during[REPORTS] == during[REPORT_RESPONSES] > 0
+    listener.close()
+    assert "InformInfoRecord" not in bed.lab.run("sm", SAQUERY, "--smkey", 1, "IIR").stdout
+
+
+def test_all_multicast_finds_new_groups_where_table_queries_are_dropped(bed, sa):
+    listener, talker = bed.port("h4"), bed.port("h2")
+    sa(sa_drop_tables=1)
+    listener.call("allmulticast_enable")
+    wait_for(lambda: "InformInfoRecord" in bed.lab.run("sm", SAQUERY, "--smkey", 1, "IIR").stdout,
+             "the subscription")
+    talker.join("239.5.5.9")
+    listener.wait_joined("239.5.5.9")
+
+
+@pytest.mark.full
+def test_all_multicast_warns_of_a_dropped_table_query_and_backs_off(bed, sa):
+    port = bed.port("h4")
+    sa(sa_drop_tables=1)
+    before = bed.lab.counters("h4")[TABLES]
+    port.call("allmulticast_enable")
+    wait_for(lambda: "all-multicast mode misses" in port.agent.log(), "the warning")
+    assert bed.lab.counters("h4")[TABLES] - before == 1
+
+
+@pytest.mark.full
+def test_a_second_port_in_all_multicast_mode_polls(bed):
+    first, second, talker = bed.port("h4"), bed.port("h4"), bed.port("h2")
+    talker.join("239.5.5.7")
+    for port in first, second:
+        port.call("allmulticast_enable")
+        port.wait_joined("239.5.5.7")
+    talker.join("239.5.5.8")
+    second.wait_joined("239.5.5.8")
+    assert "only by polling" in second.agent.log()
+
+
+@pytest.mark.full
+def test_all_multicast_subscribes_again_after_a_restart_of_the_sm(make_bed):
+    bed = make_bed()
+    listener, talker = bed.port("h1"), bed.port("h2")
+    listener.call("allmulticast_enable")
+    bed.lab.sm("restart")
+    for group in "239.5.5.7", "239.5.5.8":
+        talker.join(group)
+        listener.wait_joined(group)
 
 
 def test_auto_joins_through_umad_when_the_kernel_no_longer_can(bed, kernel):

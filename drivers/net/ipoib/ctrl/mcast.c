@@ -174,23 +174,14 @@ ipoib_mcast_set_macs(struct ipoib_mcast *mcast, const struct rte_ether_addr *mac
 	return all ? 0 : -ENOSPC;
 }
 
-static void
-list_groups(struct ipoib_mcast *mcast)
-{
-	if (mcast->allmulti && !mcast->listing && mcast->link->conf.up)
-		mcast->listing = ipoib_sa_list(mcast->link->sa) == 0;
-}
-
 void
-ipoib_mcast_list_done(struct ipoib_mcast *mcast, int status, const union ibv_gid *mgids,
-		      unsigned int count)
+ipoib_mcast_groups_found(struct ipoib_mcast *mcast, const union ibv_gid *mgids, unsigned int count)
 {
 	struct ipoib_link *link = mcast->link;
 	const uint32_t *counts = mcast->groups->lru.counts;
 	int room = RTE_MIN(link->hca->attr.max_mcast_grp - ALLMULTI_RESERVE, IPOIB_MAX_SEND_GROUPS);
 
-	mcast->listing = false;
-	for (unsigned int i = 0; status == 0 && mcast->allmulti && i < count; i++) {
+	for (unsigned int i = 0; mcast->allmulti && i < count; i++) {
 		union ibv_gid mgid = mgids[i];
 
 		if (!ipoib_mgid_localize(link->id, &mgid) ||
@@ -209,7 +200,7 @@ ipoib_mcast_set_allmulti(struct ipoib_mcast *mcast, bool on)
 {
 	struct ipoib_group *group;
 
-	if (on && !ipoib_sa_can_list(mcast->link->sa)) {
+	if (ipoib_sa_discover(mcast->link->sa, on) != 0) {
 		IPOIB_PORT_LOG(mcast->link, ERR,
 			       "all-multicast needs the SA's list of groups: use control=umad");
 		return -ENOTSUP;
@@ -219,7 +210,6 @@ ipoib_mcast_set_allmulti(struct ipoib_mcast *mcast, bool on)
 			ipoib_mcast_remove_mgid(mcast, &group->mgid, IPOIB_FOR_ALLMULTI);
 	}
 	mcast->allmulti = on;
-	list_groups(mcast);
 	return 0;
 }
 
@@ -247,7 +237,6 @@ ipoib_mcast_sweep(struct ipoib_mcast *mcast)
 			ipoib_group_changed(mcast, group);
 		}
 	}
-	list_groups(mcast);
 }
 
 int

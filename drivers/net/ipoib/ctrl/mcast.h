@@ -36,7 +36,6 @@ struct ipoib_mcast {
 	struct ipoib_timer rejoin_delay; /* No join is sent while it runs. */
 	int broadcast_status;		 /* Of its last join; 1 before any answer. */
 	bool allmulti;
-	bool listing;
 	unsigned int nb_macs;
 	struct rte_ether_addr macs[IPOIB_MAX_MC_ADDRS];
 };
@@ -81,8 +80,8 @@ void ipoib_mcast_ask(struct ipoib_mcast *mcast);
 void ipoib_mcast_join_done(struct ipoib_mcast *mcast, const union ibv_gid *mgid,
 			   enum ipoib_join state, int status, const struct ipoib_path *path);
 void ipoib_mcast_leave_done(struct ipoib_mcast *mcast, const union ibv_gid *mgid);
-void ipoib_mcast_list_done(struct ipoib_mcast *mcast, int status, const union ibv_gid *mgids,
-			   unsigned int count);
+void ipoib_mcast_groups_found(struct ipoib_mcast *mcast, const union ibv_gid *mgids,
+			      unsigned int count);
 
 /* For ctrl/mcast.c, from ctrl/mcast_join.c. */
 

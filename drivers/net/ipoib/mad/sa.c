@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "mad/sa_cleanup.h"
+#include "mad/sa_discover.h"
 #include "mad/sa_quota.h"
 #include "mad/sa_refresh.h"
 #include "mad/sa_transport.h"
@@ -46,6 +47,7 @@ struct ipoib_sa {
 	struct ipoib_sa_cleanup cleanup;
 	struct ipoib_sa_refresh refresh;
 	struct ipoib_sa_quota quota;
+	struct ipoib_sa_discover discover;
 	struct ipoib_timer refusals;
 	struct ipoib_timer silence;
 	bool silence_logged;
@@ -64,10 +66,8 @@ tell_client(struct slot *slot, const struct ipoib_sa_query *query,
 		client->path_done(arg, &query->gid, answer->status, &answer->path);
 	else if (query->kind == IPOIB_SA_JOIN)
 		client->join_done(arg, &query->gid, query->states, answer->status, &answer->path);
-	else if (query->kind == IPOIB_SA_LEAVE)
-		client->leave_done(arg, &query->gid);
 	else
-		client->list_done(arg, answer->status, answer->mgids, answer->count);
+		client->leave_done(arg, &query->gid);
 }
 
 static void
@@ -168,7 +168,7 @@ dispose(struct slot *slot, int verdict)
 		ipoib_timer_within(&sa->refusals, 0);
 	} else {
 		slot->state = SLOT_OPEN;
-		if (query.kind == IPOIB_SA_PATH || query.kind == IPOIB_SA_JOIN)
+		if (query.kind != IPOIB_SA_LEAVE)
 			ipoib_timer_within(&sa->silence, SILENCE_MS);
 		ipoib_sa_request_start(&slot->request, &sa->transport.session, &query);
 	}
@@ -235,22 +235,24 @@ ipoib_sa_leave(struct ipoib_sa *sa, const union ibv_gid *mgid, unsigned int stat
 	return submit(sa, &query);
 }
 
-bool
-ipoib_sa_can_list(const struct ipoib_sa *sa)
-{
-	return sa->transport.first == IPOIB_CONTROL_UMAD;
-}
-
 int
-ipoib_sa_list(struct ipoib_sa *sa)
+ipoib_sa_discover(struct ipoib_sa *sa, bool on)
 {
-	return submit(sa, &(struct ipoib_sa_query){.kind = IPOIB_SA_LIST});
+	if (!on)
+		ipoib_sa_discover_stop(&sa->discover);
+	else if (sa->transport.first == IPOIB_CONTROL_UMAD)
+		ipoib_sa_discover_start(&sa->discover, &sa->transport.session,
+					sa->client->groups_found, sa->arg);
+	else
+		return -ENOTSUP;
+	return 0;
 }
 
 void
 ipoib_sa_restart(struct ipoib_sa *sa)
 {
 	ipoib_sa_transport_restart(&sa->transport);
+	ipoib_sa_discover_restart(&sa->discover);
 }
 
 const char *
@@ -294,7 +296,7 @@ ipoib_sa_open(const struct ipoib_ib_port *port, uint16_t pkey, enum ipoib_contro
 	ret = ipoib_sa_refresh_open(&sa->refresh, session, client->refresh, arg);
 	if (ret != 0)
 		goto close_transport;
-	ipoib_sa_cleanup_open(&sa->cleanup, session, ipoib_sa_can_list(sa));
+	ipoib_sa_cleanup_open(&sa->cleanup, session, sa->transport.first == IPOIB_CONTROL_UMAD);
 	ipoib_sa_quota_open(&sa->quota, session, quota_measured, sa);
 	*result = sa;
 	return 0;
@@ -315,6 +317,7 @@ ipoib_sa_close(struct ipoib_sa *sa)
 		ipoib_sa_request_cancel(&slot->request);
 	ipoib_timer_stop(&sa->refusals);
 	ipoib_timer_stop(&sa->silence);
+	ipoib_sa_discover_stop(&sa->discover);
 	ipoib_sa_quota_close(&sa->quota);
 	ipoib_sa_cleanup_close(&sa->cleanup);
 	ipoib_sa_refresh_close(&sa->refresh);

@@ -53,8 +53,8 @@ struct ipoib_sa_client {
 	void (*join_done)(void *arg, const union ibv_gid *mgid, enum ipoib_join state, int status,
 			  const struct ipoib_path *group);
 	void (*leave_done)(void *arg, const union ibv_gid *mgid);
-	/* The MGIDs of the partition's groups, each once. */
-	void (*list_done)(void *arg, int status, const union ibv_gid *mgids, unsigned int count);
+	/* Some of the partition's groups, which may have been told before. It frees no request. */
+	void (*groups_found)(void *arg, const union ibv_gid *mgids, unsigned int count);
 	/* Memberships may be gone: join everything again. */
 	void (*reset)(void *arg);
 	/* The same as a precaution, which leaves open joins and back-offs as they are. */
@@ -93,9 +93,11 @@ int ipoib_sa_join(struct ipoib_sa *sa, const union ibv_gid *mgid, enum ipoib_joi
  */
 int ipoib_sa_leave(struct ipoib_sa *sa, const union ibv_gid *mgid, unsigned int states);
 
-/* Lists the partition's groups, where the back end can. */
-bool ipoib_sa_can_list(const struct ipoib_sa *sa);
-int ipoib_sa_list(struct ipoib_sa *sa);
+/*
+ * While on, groups_found() gets the partition's groups, and new ones as they are created. It takes
+ * no part of the window. -ENOTSUP unless the port has started with umad.
+ */
+int ipoib_sa_discover(struct ipoib_sa *sa, bool on);
 
 /* How many groups we no longer use, and cannot leave because the kernel may be in them too. */
 unsigned int ipoib_sa_abandoned(const struct ipoib_sa *sa);

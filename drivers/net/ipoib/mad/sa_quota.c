@@ -29,6 +29,14 @@ test_mgid(const union ibv_gid *like, unsigned int number)
 	return mgid;
 }
 
+bool
+ipoib_sa_is_test_group(const union ibv_gid *mgid)
+{
+	const union ibv_gid test = test_mgid(mgid, mgid->raw[15]);
+
+	return memcmp(mgid, &test, sizeof(test)) == 0;
+}
+
 static void
 conclude(struct ipoib_sa_quota *quota)
 {

@@ -41,4 +41,6 @@ void ipoib_sa_quota_close(struct ipoib_sa_quota *quota);
 /* Whether a join may go ahead: 0, -EDQUOT, or -EAGAIN to ask again once measured() is called. */
 int ipoib_sa_quota_admit(struct ipoib_sa_quota *quota, const struct ipoib_sa_query *join);
 
+bool ipoib_sa_is_test_group(const union ibv_gid *mgid);
+
 #endif /* IPOIB_MAD_SA_QUOTA_H */

@@ -19,8 +19,10 @@ enum ipoib_sa_kind {
 	IPOIB_SA_PATH,
 	IPOIB_SA_JOIN,
 	IPOIB_SA_LEAVE,
-	IPOIB_SA_LIST,	   /* The partition's groups. */
-	IPOIB_SA_LIST_OWN, /* Those of them that the InfiniBand port is a member of. */
+	IPOIB_SA_LIST,	    /* The partition's groups. */
+	IPOIB_SA_LIST_OWN,  /* Those of them that the InfiniBand port is a member of. */
+	IPOIB_SA_SUBSCRIBE, /* To reports of new groups. */
+	IPOIB_SA_UNSUBSCRIBE,
 };
 
 struct ipoib_sa_query {

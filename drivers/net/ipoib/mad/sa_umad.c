@@ -173,6 +173,10 @@ ipoib_sa_umad_attempt(struct ipoib_sa_umad *umad, struct ipoib_sa_request *reque
 	case IPOIB_SA_LIST_OWN:
 		ipoib_sa_encode_list(&mad, query->kind == IPOIB_SA_LIST_OWN ? own_gid : NULL);
 		break;
+	case IPOIB_SA_SUBSCRIBE:
+	case IPOIB_SA_UNSUBSCRIBE:
+		ipoib_sa_encode_subscription(&mad, query->kind == IPOIB_SA_SUBSCRIBE);
+		break;
 	}
 	send_request(umad, request, &mad);
 }
@@ -212,7 +216,7 @@ take_answer(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request,
 		status = ipoib_sa_decode_path(mad, &query->gid, &answer->path);
 	else if (query->kind == IPOIB_SA_JOIN)
 		status = ipoib_sa_decode_join(mad, &query->gid, &answer->path);
-	else
+	else if (ipoib_sa_is_list(query))
 		status = ipoib_sa_decode_list(mad, len, ipoib_sa_pkey(umad->session),
 					      &answer->mgids, &answer->count);
 	if (status == -EPROTO || status == -ENOMEM)

@@ -56,12 +56,9 @@ leave_done(void *arg, const union ibv_gid *mgid)
 }
 
 static void
-list_done(void *arg, int status, const union ibv_gid *mgids, unsigned int count)
+groups_found(void *priv, const union ibv_gid *mgids, unsigned int count)
 {
-	struct ipoib_priv *priv = arg;
-
-	ipoib_mcast_list_done(&priv->mcast, status, mgids, count);
-	ask_paths_first(priv);
+	ipoib_mcast_groups_found(&((struct ipoib_priv *)priv)->mcast, mgids, count);
 }
 
 static void
@@ -80,7 +77,7 @@ static const struct ipoib_sa_client sa_client = {
 	.path_done = path_done,
 	.join_done = join_done,
 	.leave_done = leave_done,
-	.list_done = list_done,
+	.groups_found = groups_found,
 	.reset = memberships_lost,
 	.refresh = refresh_memberships,
 };

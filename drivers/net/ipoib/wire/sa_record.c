@@ -3,7 +3,8 @@
  */
 
 /*
- * PathRecord and MCMemberRecord (InfiniBand Architecture, volume 1, 15.2.5.16 and 15.2.5.17).
+ * PathRecord and MCMemberRecord (InfiniBand Architecture, volume 1, 15.2.5.16 and 15.2.5.17),
+ * Notice and InformInfo (13.4.8.2 and 13.4.8.3).
  * Requests have the components that Linux's have, as every SA is known to accept those.
  */
 
@@ -15,6 +16,7 @@
 #include <string.h>
 
 #include <infiniband/umad_sa_mcm.h>
+#include <infiniband/umad_sm.h>
 
 #include "wire/addr.h"
 
@@ -37,6 +39,33 @@ enum {
 	(MCM(QKEY) | MCM(MTU_SEL) | MCM(MTU) | MCM(TCLASS) | MCM(RATE_SEL) | MCM(RATE) | MCM(SL) | \
 	 MCM(FLOW_LABEL) | MCM(HOP_LIMIT))
 
+struct inform_info {
+	uint8_t gid[16];
+	__be16 lid_range_begin;
+	__be16 lid_range_end;
+	__be16 reserved;
+	uint8_t is_generic;
+	uint8_t subscribe;
+	__be16 type;
+	__be16 trap_number;
+	__be32 qpn_resp_time;
+	__be32 producer_type;
+};
+
+/* As for traps 64 to 67. */
+struct notice {
+	__be32 generic_type_producer;
+	__be16 trap_number;
+	__be16 issuer_lid;
+	uint8_t toggle_and_reserved[8];
+	uint8_t gid[16];
+};
+
+#define NOTICE_IS_GENERIC (1u << 31)
+/* 4.096 us << 19, or 2 s: how long the SA waits for our ReportResp. */
+#define REPORT_RESP_TIME 19
+
+_Static_assert(sizeof(struct inform_info) == 36, "an InformInfo has 36 bytes");
 _Static_assert(sizeof(struct umad_sa_packet) == 256, "a MAD has 256 bytes");
 _Static_assert(sizeof(struct ibv_path_record) == 64, "a PathRecord has 64 bytes");
 _Static_assert(MEMBER_RECORD_LEN == 52, "an MCMemberRecord has 52 bytes");
@@ -125,6 +154,23 @@ ipoib_sa_encode_list(struct umad_sa_packet *mad, const union ibv_gid *member)
 		memcpy(record.portgid, member->raw, sizeof(record.portgid));
 	encode(mad, UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_MCMEMBER_REC,
 	       member != NULL ? MCM(PORT_GID) : 0, &record, sizeof(record));
+}
+
+/* All ones stands for any LID, type or producer. */
+void
+ipoib_sa_encode_subscription(struct umad_sa_packet *mad, bool subscribe)
+{
+	const struct inform_info info = {
+		.lid_range_begin = UINT16_MAX,
+		.is_generic = 1,
+		.subscribe = subscribe,
+		.type = UINT16_MAX,
+		.trap_number = htobe16(UMAD_SM_MGID_CREATED_TRAP),
+		.qpn_resp_time = htobe32(1 << 8 | REPORT_RESP_TIME),
+		.producer_type = htobe32(0xffffff),
+	};
+
+	encode(mad, UMAD_METHOD_SET, UMAD_ATTR_INFORM_INFO, 0, &info, sizeof(info));
 }
 
 bool
@@ -251,6 +297,20 @@ is_ipoib_group(const union ibv_gid *mgid, uint16_t pkey)
 
 	return raw[0] == 0xff && (raw[2] == 0x40 || raw[2] == 0x60) && raw[3] == 0x1b &&
 	       (ipoib_sa_mgid_pkey(mgid) | IPOIB_PKEY_FULL) == (pkey | IPOIB_PKEY_FULL);
+}
+
+bool
+ipoib_sa_decode_new_group(const struct umad_sa_packet *mad, uint16_t pkey, union ibv_gid *mgid)
+{
+	struct notice notice;
+
+	memcpy(&notice, mad->data, sizeof(notice));
+	memcpy(mgid, notice.gid, sizeof(*mgid));
+	return mad->mad_hdr.method == UMAD_METHOD_REPORT &&
+	       mad->mad_hdr.attr_id == htobe16(UMAD_ATTR_NOTICE) &&
+	       (be32toh(notice.generic_type_producer) & NOTICE_IS_GENERIC) &&
+	       notice.trap_number == htobe16(UMAD_SM_MGID_CREATED_TRAP) &&
+	       is_ipoib_group(mgid, pkey);
 }
 
 static int

@@ -29,6 +29,9 @@ void ipoib_sa_encode_leave(struct umad_sa_packet *mad, const union ibv_gid *port
 /* Asks for the groups that have a port as a member, or with NULL for all groups. */
 void ipoib_sa_encode_list(struct umad_sa_packet *mad, const union ibv_gid *member);
 
+/* Asks for a Report whenever a multicast group is created, or ends that. */
+void ipoib_sa_encode_subscription(struct umad_sa_packet *mad, bool subscribe);
+
 /* Whether a MAD of len bytes responds to a request, by all that their headers say. */
 bool ipoib_sa_answers(const struct umad_hdr *request, const struct umad_hdr *answer, size_t len);
 
@@ -47,6 +50,10 @@ int ipoib_sa_decode_join(const struct umad_sa_packet *mad, const union ibv_gid *
  */
 int ipoib_sa_decode_list(const struct umad_sa_packet *mad, size_t len, uint16_t pkey,
 			 union ibv_gid **mgids, unsigned int *count);
+
+/* Takes any MAD. Returns whether it reports a new IPoIB group in the partition. */
+bool ipoib_sa_decode_new_group(const struct umad_sa_packet *mad, uint16_t pkey,
+			       union ibv_gid *mgid);
 
 struct ipoib_path ipoib_sa_path_from_record(const struct ibv_path_record *record);
 
