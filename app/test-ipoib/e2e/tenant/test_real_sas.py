@@ -135,6 +135,20 @@ def test_groups_are_left_for_ib0_on_umad_too(make_bed):
     assert_room_is_left(bed, Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True), "umad")
 
 
+@pytest.mark.full
+def test_a_lack_of_multicast_lids_is_not_taken_for_a_quota(make_bed):
+    bed = make_bed(multicast_lids=64)
+    Kernel(bed.lab, "h1", "10.0.0.1/24")
+    port, creator = bed.port("h1"), bed.port("h2")
+    for group in groups(48):
+        creator.join(group)
+    for group in groups(32, 48):
+        creator.join(group, wait=False)
+    creator.wait_xstat("group_join_failures")
+    for group in groups(48):
+        port.join(group)
+
+
 def test_without_a_quota_there_is_no_limit_beside_ib0(bed):
     port = bed.port("h3")
     before = set(bed.lab.groups())

@@ -38,6 +38,14 @@ ipoib_sa_is_test_group(const union ibv_gid *mgid)
 }
 
 static void
+allow(struct ipoib_sa_quota *quota, unsigned int groups, bool exhausted)
+{
+	quota->allowed = groups;
+	quota->exhausted = exhausted;
+	quota->valid_until = ipoib_now() + MEASUREMENT_LIFE_MS;
+}
+
+static void
 conclude(struct ipoib_sa_quota *quota)
 {
 	unsigned int room = quota->session->groups.count + quota->nb_granted;
@@ -46,10 +54,16 @@ conclude(struct ipoib_sa_quota *quota)
 		quota->measured(quota->arg, -ETIMEDOUT);
 		return;
 	}
-	quota->exhausted = quota->nb_refused > 0;
-	quota->unlimited = !quota->exhausted && room > IPOIB_SA_USUAL_QUOTA;
-	quota->allowed = room > KERNEL_RESERVE ? room - KERNEL_RESERVE : 0;
-	quota->valid_until = ipoib_now() + MEASUREMENT_LIFE_MS;
+	quota->unlimited = quota->nb_refused == 0 && room > IPOIB_SA_USUAL_QUOTA;
+	/*
+	 * With no room there is none to keep. The SA may also have no multicast LID left, or let
+	 * nobody create groups, and then still admits us to those that exist.
+	 */
+	if (quota->nb_granted == 0)
+		allow(quota, UINT32_MAX, false);
+	else
+		allow(quota, room > KERNEL_RESERVE ? room - KERNEL_RESERVE : 0,
+		      quota->nb_refused > 0);
 	quota->measured(quota->arg, 0);
 }
 
@@ -117,9 +131,7 @@ ipoib_sa_quota_admit(struct ipoib_sa_quota *quota, const struct ipoib_sa_query *
 	}
 	if (ipoib_netif_find(&session->port->gid, ipoib_sa_pkey(session)).state ==
 	    IPOIB_NETIF_NO_DRIVER) {
-		quota->exhausted = false;
-		quota->allowed = UINT32_MAX;
-		quota->valid_until = ipoib_now() + MEASUREMENT_LIFE_MS;
+		allow(quota, UINT32_MAX, false);
 		return 0;
 	}
 	measure(quota, join);
