@@ -80,6 +80,20 @@ test_a_silent_move_is_noticed_during_a_flood(void)
 }
 
 static int
+test_a_silent_move_is_noticed_after_a_boot_storm(void)
+{
+	struct ipoib_peer *friend;
+
+	for (uint16_t lid = 1000; lid < 41000; lid++)
+		rig_send(rig_arp(lid, 0, rig_host(lid)));
+	fake_clock_advance(60000);
+	friend = peer_in_use(FRIEND);
+	rig.sa.lid_offset = 100;
+	CHECK(time_to_reach(friend, FRIEND + 100) <= RIG_REFRESH_MS + RIG_SWEEP_MS + 100);
+	return TEST_SUCCESS;
+}
+
+static int
 test_a_path_that_served_outlasts_the_sa(void)
 {
 	struct ipoib_peer *friend = peer_in_use(FRIEND);
@@ -269,7 +283,7 @@ test_a_flood_of_requests_leaves_room_for_others(void)
 	for (heard.slid = 100; ipoib_requests_post(requests, &heard);
 	     heard.slid = 100 + posted % 500)
 		posted++;
-	CHECK(posted == IPOIB_MAX_REQUESTS - 1);
+	CHECK(posted == IPOIB_MAX_REQUESTS);
 	CHECK(ipoib_requests_post(requests,
 				  &(struct ipoib_request){.type = IPOIB_REQUEST_IGMP_MLD}));
 	ticket = ipoib_requests_ticket(requests);
@@ -342,6 +356,7 @@ RIG_SUITE(ipoib_paths_autotest, "IPoIB peers and paths",
 	  RIG_CASE(test_a_moved_peer_and_a_new_one_overtake_a_flood),
 	  RIG_CASE(test_a_moved_peer_and_a_new_one_overtake_a_boot_storm),
 	  RIG_CASE(test_a_silent_move_is_noticed_during_a_flood),
+	  RIG_CASE(test_a_silent_move_is_noticed_after_a_boot_storm),
 	  RIG_CASE(test_a_path_that_served_outlasts_the_sa),
 	  RIG_CASE(test_a_peer_that_comes_back_ends_its_back_off),
 	  RIG_CASE(test_one_node_cannot_take_the_table),

@@ -240,7 +240,10 @@ ipoib_learner_sweep(struct ipoib_learner *learner)
 			link->hooks->resolve(link, &static_mac->ip);
 	}
 	ipoib_neighbours_sweep(peers);
+	learner->paths->nb_in_use = 0;
 	IPOIB_LRU_FOREACH(peer, &peers->lru) {
+		learner->paths->nb_in_use += peer->lru.rank != IPOIB_RANK_SURPLUS &&
+					     IPOIB_LOAD(peer->dest.reach) == IPOIB_REACH_ACTIVE;
 		if (ipoib_lru_expired(&peers->lru, &peer->lru))
 			evict(learner, peer);
 	}

@@ -255,27 +255,26 @@ next_request(struct ipoib_mcast *mcast)
 	return first;
 }
 
-static int
+/* Returns false if the SA's window is full. */
+static bool
 send_request(struct ipoib_mcast *mcast, struct ipoib_group *group)
 {
 	struct ipoib_link *link = mcast->link;
 	unsigned int state = wanted_state(group);
-	int ret;
 
-	if (group->queue != &mcast->queues[IPOIB_QUEUE_LEAVE]) {
-		group->outdated_join = false;
+	group->outdated_join = false;
+	if (group->queue != &mcast->queues[IPOIB_QUEUE_LEAVE])
 		return ipoib_sa_join(link->sa, &group->mgid, state,
-				     group != mcast->broadcast ? &link->broadcast : NULL);
-	}
-	ret = ipoib_sa_leave(link->sa, &group->mgid, group->member & ~state);
-	if (ret != -EBUSY)
-		group->member &= state;
+				     group != mcast->broadcast ? &link->broadcast : NULL) == 0;
+	if (ipoib_sa_leave(link->sa, &group->mgid, group->member & ~state) != 0)
+		return false;
+	group->member &= state;
 	/* The subnet may delete a group that we have left, and give its LID to another. */
-	if (ret != -EBUSY && group->member == 0 && ipoib_dest_usable(&group->dest)) {
+	if (group->member == 0 && ipoib_dest_usable(&group->dest)) {
 		ipoib_dest_clear(mcast->avs, &group->dest);
 		group->was_usable = true;
 	}
-	return ret;
+	return true;
 }
 
 void
@@ -283,18 +282,11 @@ ipoib_mcast_ask(struct ipoib_mcast *mcast)
 {
 	struct ipoib_group *group;
 
-	while (mcast->nb_open < MAX_OPEN && (group = next_request(mcast)) != NULL) {
-		int ret = send_request(mcast, group);
-
-		if (ret == -EBUSY)
-			return;
+	while (mcast->nb_open < MAX_OPEN && (group = next_request(mcast)) != NULL &&
+	       send_request(mcast, group)) {
 		unqueue(group);
-		group->busy = ret == 0;
-		mcast->nb_open += ret == 0;
-		if (ret != 0) {
-			ipoib_count(mcast->link->counters, IPOIB_JOIN_FAILURES, 1);
-			back_off(mcast, group);
-		}
+		group->busy = true;
+		mcast->nb_open++;
 	}
 }
 

@@ -105,19 +105,12 @@ ipoib_paths_ask(struct ipoib_paths *paths)
 	while (ipoib_link_usable(link) && paths->nb_open < MAX_OPEN &&
 	       (query = next_query(paths)) != NULL) {
 		union ibv_gid gid;
-		int ret;
 
 		memcpy(&gid, query->peer->addr.gid, sizeof(gid));
-		ret = ipoib_sa_path(link->sa, &gid, link->broadcast.traffic_class);
-		if (ret == -EBUSY)
+		if (ipoib_sa_path(link->sa, &gid, link->broadcast.traffic_class) != 0)
 			return;
 		paths->turn = query->need;
 		query->peer->queried_at = ipoib_now();
-		if (ret != 0) {
-			fail(paths, query->peer);
-			end_query(query);
-			continue;
-		}
 		ipoib_count(link->counters, IPOIB_PATH_QUERIES, 1);
 		list(query, &paths->open, true);
 		paths->nb_open++;
@@ -303,10 +296,7 @@ make_path_to_lid(struct ipoib_paths *paths, struct ipoib_peer *peer)
 void
 ipoib_path_want(struct ipoib_paths *paths, struct ipoib_peer *peer, enum ipoib_need need)
 {
-	const uint32_t *counts = paths->link->tables->peers.lru.counts;
-	uint32_t lifetime =
-		RTE_MAX(paths->refresh_ms,
-			(counts[IPOIB_RANK_LIVE] + counts[IPOIB_RANK_KEPT]) * REFRESH_MS_PER_PEER);
+	uint32_t lifetime = RTE_MAX(paths->refresh_ms, paths->nb_in_use * REFRESH_MS_PER_PEER);
 	uint64_t now = ipoib_now();
 	unsigned int event_delay = paths->checks_from > now ? paths->checks_from - now : 0;
 	unsigned int backoff = ipoib_dest_backoff_left(&peer->dest);

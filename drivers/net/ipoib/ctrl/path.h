@@ -25,6 +25,7 @@ struct ipoib_paths {
 	struct ipoib_link *link;
 	struct ipoib_avs *avs;
 	uint32_t refresh_ms;
+	uint32_t nb_in_use;	  /* Paths, as of the last sweep. */
 	struct ipoib_map queries; /* At most one for a peer, whose address in memory is the key. */
 	struct ipoib_query_list waiting[IPOIB_NEEDS]; /* For room in the SA's window. */
 	struct ipoib_query_list open;

@@ -23,19 +23,16 @@ int ipoib_request_fds[RTE_MAX_ETHPORTS];
 int
 ipoib_requests_init(struct ipoib_requests *requests, uint16_t port_id)
 {
-	ssize_t size = rte_ring_get_memsize_elem(sizeof(struct ipoib_request), IPOIB_MAX_REQUESTS);
-
 	requests->port_id = port_id;
 	ipoib_request_fds[port_id] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (ipoib_request_fds[port_id] < 0)
 		return -errno;
 	for (unsigned int i = 0; i < IPOIB_REQUEST_RINGS; i++) {
-		struct rte_ring *ring = rte_zmalloc("ipoib_requests", size, 0);
-
-		if (ring == NULL)
+		requests->rings[i].slots =
+			rte_zmalloc("ipoib_requests",
+				    IPOIB_MAX_REQUESTS * sizeof(struct ipoib_request_slot), 0);
+		if (requests->rings[i].slots == NULL)
 			return -ENOMEM;
-		rte_ring_init(ring, "ipoib_requests", IPOIB_MAX_REQUESTS, RING_F_SC_DEQ);
-		requests->rings[i].ring = ring;
 	}
 	return 0;
 }
@@ -46,7 +43,7 @@ ipoib_requests_fini(struct ipoib_requests *requests)
 	if (ipoib_request_fds[requests->port_id] >= 0)
 		close(ipoib_request_fds[requests->port_id]);
 	for (unsigned int i = 0; i < IPOIB_REQUEST_RINGS; i++)
-		rte_free(requests->rings[i].ring);
+		rte_free(requests->rings[i].slots);
 }
 
 void
@@ -63,28 +60,50 @@ is_overheard(const struct ipoib_request *request)
 							!(request->flags & IPOIB_REQUEST_F_NEIGH));
 }
 
-/* How many requests the same node has waiting; NULL for the port's own, which have no limit. */
-static uint16_t *
-count_of(struct ipoib_request_ring *ring, const struct ipoib_request *request)
+/* 0 for the port's own requests, which have no share. */
+static uint16_t
+owner_of(const struct ipoib_request *request)
 {
 	bool has_mac =
 		request->type == IPOIB_REQUEST_LOCAL_IP || request->type == IPOIB_REQUEST_IGMP_MLD;
-	uint16_t owner = has_mac ? ipoib_mac_owner(request->mac) : request->slid;
 
-	return owner != 0 ? &ring->waiting[owner % RTE_DIM(ring->waiting)] : NULL;
+	return has_mac ? ipoib_mac_owner(request->mac) : request->slid;
+}
+
+/* Returns how many requests the owner had waiting before. */
+static uint16_t
+add_waiting(struct ipoib_request_ring *ring, uint16_t owner, int change)
+{
+	return owner != 0 ? __atomic_fetch_add(&ring->waiting[owner % RTE_DIM(ring->waiting)],
+					       change, __ATOMIC_RELAXED)
+			  : 0;
+}
+
+static bool
+enqueue(struct ipoib_request_ring *ring, const struct ipoib_request *request)
+{
+	uint32_t index = IPOIB_LOAD(ring->posted);
+	struct ipoib_request_slot *slot;
+
+	do {
+		if ((int32_t)(index - IPOIB_ACQUIRE(ring->served)) >= IPOIB_MAX_REQUESTS)
+			return false;
+	} while (!__atomic_compare_exchange_n(&ring->posted, &index, index + 1, true,
+					      __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+	slot = &ring->slots[index % IPOIB_MAX_REQUESTS];
+	slot->request = *request;
+	IPOIB_RELEASE(slot->filled, index + 1);
+	return true;
 }
 
 bool
 ipoib_requests_post(struct ipoib_requests *requests, const struct ipoib_request *request)
 {
 	struct ipoib_request_ring *ring = &requests->rings[is_overheard(request)];
-	uint16_t *count = count_of(ring, request);
+	uint16_t owner = owner_of(request);
 
-	if ((count != NULL && __atomic_fetch_add(count, 1, __ATOMIC_RELAXED) >= SHARE) ||
-	    rte_ring_mp_enqueue_elem(ring->ring, (void *)(uintptr_t)request, sizeof(*request)) !=
-		    0) {
-		if (count != NULL)
-			__atomic_fetch_sub(count, 1, __ATOMIC_RELAXED);
+	if (add_waiting(ring, owner, 1) >= SHARE || !enqueue(ring, request)) {
+		add_waiting(ring, owner, -1);
 		return false;
 	}
 	ipoib_requests_kick(requests);
@@ -95,17 +114,14 @@ ipoib_requests_post(struct ipoib_requests *requests, const struct ipoib_request 
 static bool
 serve_ring(struct ipoib_request_ring *ring, ipoib_request_fn *fn, void *arg)
 {
-	struct ipoib_request request;
-
 	for (unsigned int i = 0; i < REQUESTS_PER_ROUND; i++) {
-		uint16_t *count;
+		const struct ipoib_request_slot *slot =
+			&ring->slots[ring->served % IPOIB_MAX_REQUESTS];
 
-		if (rte_ring_sc_dequeue_elem(ring->ring, &request, sizeof(request)) != 0)
+		if (IPOIB_ACQUIRE(slot->filled) != ring->served + 1)
 			return true;
-		count = count_of(ring, &request);
-		if (count != NULL)
-			__atomic_fetch_sub(count, 1, __ATOMIC_RELAXED);
-		fn(arg, &request);
+		add_waiting(ring, owner_of(&slot->request), -1);
+		fn(arg, &slot->request);
 		IPOIB_RELEASE(ring->served, ring->served + 1);
 	}
 	return false;

@@ -7,7 +7,7 @@
 #ifndef IPOIB_TABLE_REQUEST_H
 #define IPOIB_TABLE_REQUEST_H
 
-#include <rte_ring.h>
+#include <rte_config.h>
 
 #include "util/gate.h"
 #include "wire/addr.h"
@@ -56,9 +56,18 @@ struct ipoib_request {
 	uint16_t slid; /* LEARN: the node whose share it counts against. */
 };
 
+/*
+ * With rte_ring, a producer waits for those before it, so an lcore that is held up while it posts
+ * would stop the other lcores and the control thread. Here each slot says for itself that it is
+ * filled.
+ */
 struct ipoib_request_ring {
-	struct rte_ring *ring;
-	uint32_t served;	/* The ring's index up to which requests have taken effect. */
+	struct ipoib_request_slot {
+		uint32_t filled; /* The index of its request, plus one. */
+		struct ipoib_request request;
+	} * slots;
+	uint32_t posted;
+	uint32_t served;	/* The requests before this index have taken effect. */
 	uint16_t waiting[1024]; /* By a hash of the node that caused them. */
 };
 
@@ -92,8 +101,8 @@ void ipoib_requests_serve(struct ipoib_requests *requests, ipoib_request_fn *fn,
 static inline uint32_t
 ipoib_requests_ticket(const struct ipoib_requests *requests)
 {
-	return IPOIB_ACQUIRE(requests->rings[1].ring->prod.tail) << 16 |
-	       (uint16_t)IPOIB_ACQUIRE(requests->rings[0].ring->prod.tail);
+	return IPOIB_ACQUIRE(requests->rings[1].posted) << 16 |
+	       (uint16_t)IPOIB_ACQUIRE(requests->rings[0].posted);
 }
 
 static inline bool
