@@ -69,6 +69,18 @@ rte_pmd_ipoib_info_get(uint16_t port_id, struct rte_pmd_ipoib_info *info)
 }
 
 int
+rte_pmd_ipoib_qkey_get(uint16_t port_id, uint32_t *qkey)
+{
+	struct ipoib_priv *priv;
+	int ret = qkey != NULL ? enter(port_id, &priv) : -EINVAL;
+
+	if (ret != 0)
+		return ret;
+	*qkey = priv->link.broadcast.qkey;
+	return leave(ipoib_link_ud_mtu(&priv->link) != 0 ? 0 : -EAGAIN);
+}
+
+int
 rte_pmd_ipoib_peer_addr_get(uint16_t port_id, const struct rte_ether_addr *mac,
 			    struct rte_pmd_ipoib_addr *addr)
 {

@@ -80,6 +80,18 @@ struct rte_pmd_ipoib_info {
 int rte_pmd_ipoib_info_get(uint16_t port_id, struct rte_pmd_ipoib_info *info);
 
 /**
+ * Get the Q_Key of the port's broadcast group, which any QP needs that exchanges datagrams with it.
+ *
+ * @param port_id
+ *   The port.
+ * @param qkey
+ *   Receives the Q_Key.
+ * @return
+ *   0, or -EAGAIN until the port has joined the group.
+ */
+int rte_pmd_ipoib_qkey_get(uint16_t port_id, uint32_t *qkey);
+
+/**
  * Find the link address of the peer that a MAC stands for.
  *
  * @param port_id
