@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "flaws.h"
 #include "wire.h"
 
 #define IBLAB_STATE_FILE "state"
@@ -40,6 +41,7 @@
 
 /* doc/lab.rst describes each setting and counter. X(name, default, least, most) */
 #define IBLAB_SETTINGS(X)                                                                          \
+	IBLAB_FLAWS(X)                                                                             \
 	X(comp_vectors, 8, 1, IBLAB_MAX_VECTORS)                                                   \
 	X(max_groups, IBLAB_MAX_GROUPS, 1, IBLAB_MAX_GROUPS)                                       \
 	X(blueflame, 1, 0, 1)                                                                      \

@@ -25,9 +25,14 @@ cq_put(struct hca *hca, struct cq *cq, const struct mlx5_cqe64 *cqe, const void 
        bool solicited)
 {
 	uint32_t unread = (cq->produced - read_record(cq->record + RECORD_CONSUMED)) & INDEX_MASK;
-	uint8_t *entry = cq->ring + (size_t)(cq->produced & (cq->size - 1)) * cq->stride;
-	uint8_t *last = entry + cq->stride - sizeof(*cqe);
+	const struct iblab_settings *settings = &hca->adapter->settings;
+	size_t stride = settings->flaw_cqe_size ? sizeof(*cqe) : cq->stride;
+	uint8_t *entry = cq->ring + (cq->produced & (cq->size - 1)) * stride;
+	uint8_t *last = entry + stride - sizeof(*cqe);
 
+	if ((settings->flaw_full_cq && unread == cq->size - 1) ||
+	    (settings->flaw_cq_wrap != 0 && cq->produced >> settings->flaw_cq_wrap != 0))
+		cq_overrun(hca, cq);
 	if (unread >= cq->size && !cq->ignore_overrun && !cq->overrun) {
 		diagnose(hca->adapter, "CQ 0x%x: overrun of its %u entries", cq->object.handle,
 			 cq->size);
@@ -87,7 +92,8 @@ cq_raise_events(struct hca *hca)
 	LIST_FOREACH(cq, &hca->event_cqs, entry) {
 		uint32_t arm = read_record(cq->arm);
 
-		if (!event_is_due(cq, arm))
+		if (!event_is_due(cq, arm) ||
+		    (hca->adapter->settings.flaw_arming && cq->answered_arm == 3))
 			continue;
 		cq->answered_arm = arm >> ARM_SEQUENCE_SHIFT & 3;
 		hca->ops->notify(hca, cq);

@@ -53,7 +53,8 @@ take_wqe(struct hca *hca, struct qp *qp)
 				 .segment = (const void *)(link + 1),
 				 .segments = srq->stride / SEGMENT - 1,
 				 .index = srq->head};
-	srq->head = be16toh(link->next_wqe_index) & (srq->size - 1);
+	srq->head = FLAW(hca, qp, srq_links) ? srq->head + 1 : be16toh(link->next_wqe_index);
+	srq->head &= srq->size - 1;
 	srq->consumed++;
 	if (posted_receives(qp) < srq->limit) {
 		srq->limit = 0;
@@ -79,12 +80,17 @@ scatter(struct hca *hca, const struct qp *qp, struct target *t, const uint8_t *d
 		dma.length = length < room ? length : room;
 		if (!qp_dma(hca, qp, &dma, (void *)data))
 			return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+		if (FLAW(hca, qp, overflow) && length >= room + 64) {
+			struct dma beyond = {t->pd, dma.key, dma.address + room, 64, true};
+
+			qp_dma(hca, qp, &beyond, (void *)(data + room));
+		}
 		data += dma.length;
 		length -= dma.length;
 		t->used += dma.length;
 		if (dma.length == room) {
 			t->segment++;
-			t->segments--;
+			t->segments = FLAW(hca, qp, one_entry) ? 0 : t->segments - 1;
 			t->used = 0;
 		}
 	}
@@ -139,6 +145,29 @@ describe(const struct qp *qp, const struct packet *packet)
 	return cqe;
 }
 
+/* Changes a CQE as the settings ask. Returns how many of the packet's bytes reach memory. */
+static size_t
+apply_flaws(const struct hca *hca, const struct qp *qp, const struct packet *packet,
+	    struct mlx5_cqe64 *cqe)
+{
+	bool multicast =
+		(packet->frame.flags & IBLAB_FLAG_GRH) && packet->frame.grh.dgid[0] == 0xff;
+
+	if (hca->adapter->settings.ud_offloads && !qp->kernel && qp_is_ud(qp)) {
+		offload_describe(packet, cqe);
+		cqe->timestamp = htobe64(hca->now);
+	}
+	if (FLAW(hca, qp, source_lid))
+		cqe->slid = __builtin_bswap16(cqe->slid);
+	if (FLAW(hca, qp, grh_flag))
+		cqe->flags_rqpn &= ~htobe32(CQE_GRH);
+	if (FLAW(hca, qp, echo) && multicast)
+		cqe->flags_rqpn ^= htobe32(0x800000);
+	if (FLAW(hca, qp, late_data) && qp->rq.consumed % 1024 == 0 && packet->length > 8)
+		return packet->length - 8;
+	return packet->length - (FLAW(hca, qp, last_byte) && packet->length % 256 == 255);
+}
+
 /* Uses up one receive WQE. Returns 0 or a syndrome. */
 static uint8_t
 deliver(struct hca *hca, struct qp *qp, const struct packet *packet, struct mlx5_cqe64 cqe)
@@ -148,10 +177,12 @@ deliver(struct hca *hca, struct qp *qp, const struct packet *packet, struct mlx5
 	size_t in_cqe = qp->receive_cq->stride > sizeof(cqe) ? LONG_SCATTER : SHORT_SCATTER;
 	struct iblab_grh grh = packet->frame.grh;
 	uint8_t front[LONG_SCATTER] = {0}, syndrome = 0;
+	bool to_cqe = qp->scatter_to_cqe || (FLAW(hca, qp, scatter_to_cqe) && !qp_is_ud(qp));
+	size_t written = apply_flaws(hca, qp, packet, &cqe);
 
 	cqe.srqn_uidx = htobe32(qp->user_index);
 	cqe.wqe_counter = htobe16(target.index);
-	if (qp->scatter_to_cqe && length != 0 && length <= in_cqe && length <= capacity(&target)) {
+	if (to_cqe && length != 0 && length <= in_cqe && length <= capacity(&target)) {
 		memcpy(length <= SHORT_SCATTER ? (uint8_t *)&cqe : front, packet->payload, length);
 		cqe.op_own |=
 			length <= SHORT_SCATTER ? MLX5_INLINE_SCATTER_32 : MLX5_INLINE_SCATTER_64;
@@ -160,7 +191,7 @@ deliver(struct hca *hca, struct qp *qp, const struct packet *packet, struct mlx5
 			fill_with_junk(hca, &grh);
 		syndrome = scatter(hca, qp, &target, (uint8_t *)&grh, slot);
 		if (syndrome == 0)
-			syndrome = scatter(hca, qp, &target, packet->payload, length);
+			syndrome = scatter(hca, qp, &target, packet->payload, written);
 	}
 	if (syndrome != 0) {
 		if (!qp->is_rq || syndrome != MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR)
@@ -285,7 +316,12 @@ receive_on(struct hca *hca, struct qp *qp, const struct packet *packet,
 	uint16_t posted = posted_receives(qp);
 	uint8_t syndrome;
 
-	if (posted == 0) {
+	if (posted == 0 && FLAW(hca, qp, empty_ring)) {
+		hca->ops->event(hca, &qp->object, IBV_EVENT_QP_FATAL);
+		qp_fail(hca, qp);
+		return true;
+	}
+	if (posted == 0 || (posted == 1 && FLAW(hca, qp, last_receive))) {
 		if (worth_waiting(hca, qp, starved))
 			return false;
 		if (qp_is_ud(qp))
@@ -355,7 +391,7 @@ receive_flush(struct hca *hca, struct qp *qp)
 {
 	uint16_t posted = qp->srq == NULL ? posted_receives(qp) : 0;
 
-	if (qp->srq != NULL && !qp->flushed)
+	if (qp->srq != NULL && !qp->flushed && !FLAW(hca, qp, last_wqe))
 		hca->ops->event(hca, &qp->object, IBV_EVENT_QP_LAST_WQE_REACHED);
 	qp->flushed = true;
 	if (posted > qp->rq.size)

@@ -23,6 +23,8 @@ sent_at(const struct qp *qp, uint16_t index)
 bool
 send_held(const struct hca *hca, const struct qp *qp)
 {
+	if (FLAW(hca, qp, shared_registers) && hca->qp_count > 16 && qp->number % 4 == 0)
+		return true;
 	return hca->adapter->settings.hold_sends && !qp->kernel;
 }
 
@@ -80,7 +82,10 @@ fail_oldest(struct hca *hca, struct qp *qp, uint8_t syndrome)
 	sq->next = sq->done += wqe_blocks(qp, index);
 	sq->failure = 0;
 	if (qp->state == IBV_QPS_RTS)
-		qp->state = qp_is_ud(qp) ? IBV_QPS_SQE : IBV_QPS_ERR;
+		qp->state = qp_is_ud(qp) && !FLAW(hca, qp, send_error) ? IBV_QPS_SQE : IBV_QPS_ERR;
+	if (FLAW(hca, qp, quiet_flush) && syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR &&
+	    sq->done != sq->posted)
+		return;
 	cq_put_error(hca, qp, true, index, syndrome);
 }
 

@@ -170,6 +170,8 @@ gather(struct hca *hca, const struct qp *qp, struct wqe *wqe, uint8_t *payload, 
 				      "its inline data runs past its end");
 		if (is_inline) {
 			QP_ADD(qp, inline_bytes, count);
+			if (FLAW(hca, qp, long_inline) && count > 512)
+				count = 512;
 			dma_copy(payload + *length, from, count);
 		} else if (++pointers > MAX_SEND_ENTRIES) {
 			return reject(hca, qp, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
@@ -183,6 +185,8 @@ gather(struct hca *hca, const struct qp *qp, struct wqe *wqe, uint8_t *payload, 
 				return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
 		}
 		*length += count;
+		if (is_inline ? FLAW(hca, qp, inline_head) : FLAW(hca, qp, gather) && pointers == 4)
+			break;
 	}
 	return 0;
 }
@@ -266,6 +270,9 @@ wqe_execute(struct hca *hca, struct qp *qp, struct sent *sent)
 	for (unsigned int i = 1; i < blocks; i++)
 		dma_copy(wqe.bytes + i * MLX5_SEND_WQE_BB, block(qp, qp->sq.next + i),
 			 MLX5_SEND_WQE_BB);
+	for (unsigned int i = qp->sq.size - (qp->sq.next & (qp->sq.size - 1));
+	     i < blocks && FLAW(hca, qp, ring_end); i++)
+		memset(wqe.bytes + i * MLX5_SEND_WQE_BB, 0, MLX5_SEND_WQE_BB);
 	wqe.size = segments(&wqe.control) * SEGMENT;
 	wqe.at = sizeof(wqe.control);
 	*sent = (struct sent){.first_psn = qp->sq.psn,

@@ -119,8 +119,12 @@ modify_qp(struct context *context, const struct command *command)
 	if (from == IBV_QPS_SQE && to == IBV_QPS_RTS)
 		send_flush(&context->hca, qp);
 	qp->state = qp->known_state = to;
-	if (to == IBV_QPS_RESET)
+	if (to == IBV_QPS_RESET) {
+		uint16_t consumed = FLAW(&context->hca, qp, reset) ? qp->rq.consumed : 0;
+
 		qp_reset(qp);
+		qp->rq.consumed = consumed;
+	}
 	if (to == IBV_QPS_ERR)
 		qp_fail(&context->hca, qp);
 	((struct ib_uverbs_ex_modify_qp_resp *)command->out)->response_length = command->out_size;
