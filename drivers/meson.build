@@ -16,6 +16,7 @@ if not build
     error('net/ipoib cannot be built: ' + reason)
 endif
 
+ipoib_cflags = cflags
 ipoib_include = include_directories('net/ipoib')
 ipoib_deps = [dpdk_sdk, ext_deps, threads, ipoib_gro_dep]
 ipoib_static = static_library('rte_net_ipoib', sources,

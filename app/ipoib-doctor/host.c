@@ -4,7 +4,6 @@
 
 /* The checks of the host: its kernel, its memory and its device files. */
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -15,10 +14,13 @@
 #include <unistd.h>
 
 #include <infiniband/umad.h>
+#include <infiniband/umad_types.h>
 
 #include <rte_version.h>
 
 #include "doctor.h"
+
+#define CM_CLASS_VERSION 2
 
 void
 check_versions(void)
@@ -65,29 +67,75 @@ check_hugepages(void)
 }
 
 static bool
-is_loaded(const char *path)
+exists(const char *path)
 {
-	DIR *folder = opendir(path);
-
-	if (folder != NULL)
-		closedir(folder);
-	return folder != NULL;
+	return access(path, F_OK) == 0;
 }
 
 void
-check_kernel_modules(void)
+check_ib_ipoib(void)
 {
-	if (is_loaded("/sys/module/ib_ipoib"))
+	if (exists("/sys/module/ib_ipoib"))
 		report("ib_ipoib", VERDICT_OK, NULL,
 		       "loaded: the driver works beside its interfaces, and needs IP addresses of its own");
 	else
 		report("ib_ipoib", VERDICT_OK, NULL, "not loaded");
-	if (is_loaded("/sys/module/ib_cm"))
-		report("ib_cm", VERDICT_WARNING,
-		       "use datagram mode; or unload ib_cm, if ib_ipoib, NFS, Lustre and MPI can do without it",
+}
+
+void
+check_ibacm(void)
+{
+	if (exists("/run/ibacm-unix.sock") || exists("/run/ibacm.port") || exists("/run/ibacm.pid"))
+		report("ibacm", VERDICT_WARNING, "stop ibacm, or use control=umad",
+		       "it answers the kernel's path queries from a cache, so a peer whose LID changes may stay out of reach");
+}
+
+/* Claims the class for an instant, as only that shows whether it is free. Returns an errno. */
+static int
+try_cm_class(const struct subject *subject)
+{
+	long methods[16 / sizeof(long)] = {1 << UMAD_METHOD_SEND};
+	int fd = umad_open_port(subject->ibdev, subject->port), error;
+
+	if (fd < 0)
+		return EACCES;
+	error = umad_register(fd, UMAD_CLASS_CM, CM_CLASS_VERSION, 0, methods) >= 0 ? 0 : errno;
+	umad_close_port(fd);
+	return error;
+}
+
+void
+check_connected_mode(const struct subject *subject)
+{
+	static const char unload[] =
+		"use datagram mode; or unload ib_cm, if ib_ipoib, NFS, Lustre and MPI can do without it";
+	bool loaded = exists("/sys/module/ib_cm");
+	char path[160], old_path[160];
+	int error;
+
+	/* ib_cm has counters for each port that it serves. A claim would make the kernel warn. */
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%u/cm_rx_msgs", subject->ibdev,
+		 subject->port);
+	snprintf(old_path, sizeof(old_path), "/sys/class/infiniband_cm/%s/%u", subject->ibdev,
+		 subject->port);
+	if (exists(path) || exists(old_path)) {
+		report("ib_cm", VERDICT_WARNING, unload,
 		       "loaded: it holds the CM class, so mode=connected cannot work");
+		return;
+	}
+	error = try_cm_class(subject);
+	if (error == 0)
+		report("ib_cm", VERDICT_OK, NULL, "%s: mode=connected is possible",
+		       loaded ? "loaded, but it does not hold the port's CM class" : "not loaded");
+	else if (error == EINVAL) /* Linux's method_in_use() */
+		report("ib_cm", VERDICT_WARNING,
+		       "use datagram mode, or end that process; fuser /dev/infiniband/umad* lists candidates",
+		       "another process holds the CM class, so mode=connected cannot work");
 	else
-		report("ib_cm", VERDICT_OK, NULL, "not loaded: mode=connected is possible");
+		report("ib_cm", VERDICT_WARNING,
+		       "use datagram mode, or run as root with ib_umad loaded",
+		       "mode=connected cannot work, as the CM class cannot be claimed through umad: %s",
+		       strerror(error));
 }
 
 static bool
@@ -101,10 +149,11 @@ can_open(const char *path)
 }
 
 bool
-check_control_access(const struct subject *subject)
+check_control_access(struct subject *subject)
 {
 	int fd = umad_open_port(subject->ibdev, subject->port);
 
+	subject->umad = fd >= 0;
 	if (fd >= 0) {
 		umad_close_port(fd);
 		return report("umad", VERDICT_OK, NULL, "the port's umad device can be opened");

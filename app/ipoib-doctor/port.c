@@ -4,80 +4,173 @@
 
 /* Runs ports of the driver in an EAL of our own, which needs no hugepages and leaves no files. */
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
+#include <time.h>
 
 #include <rte_cycles.h>
 #include <rte_dev.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
-#include <rte_pmd_ipoib.h>
+#include <rte_ip.h>
 
 #include "doctor.h"
 
 #define DRIVER "net_ipoib"
-#define POOL_SIZE 1023
-#define DESCRIPTORS 128
+/* Two Rx rings, of which one may have 4,096 descriptors, and what is on its way. */
+#define POOL_SIZE 8191
+#define LARGE_POOL_SIZE 3071
+#define POOL_CACHE 128
+#define RX_DESCRIPTORS 1024
+#define TX_DESCRIPTORS 512
+#define DEFAULT_MBUF_MTU 2044
 #define LINK_WAIT_MS 10000
+#define GUARD_LEN 64
+#define GUARD_BYTE 0xa5
 
-static struct rte_mempool *pool;
-static FILE *log_file;
+static struct rte_mempool *pools[2];
 
-/*
- * The driver explains itself as "cause: cure", of which the cause may have several such parts.
- * Where the link may yet come, it adds a clause that says so.
- */
-static bool
-report_last_message(const char *check)
+/* The driver logs on its own thread too. */
+static struct {
+	pthread_mutex_t lock;
+	char last[512];
+	bool rdmacm;
+} driver_log = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+uint64_t
+now_ns(void)
 {
-	char line[512], last[512] = "", *cause = last, *cure;
+	struct timespec now;
 
-	rewind(log_file);
-	while (fgets(line, sizeof(line), log_file) != NULL) {
-		if (strncmp(line, DRIVER ": ", strlen(DRIVER ": ")) == 0)
-			memcpy(last, line, sizeof(last));
-	}
-	last[strcspn(last, "\n")] = '\0';
-	while (strncmp(cause, DRIVER, strlen(DRIVER)) == 0 && strstr(cause, ": ") != NULL)
-		cause = strstr(cause, ": ") + 2;
-	cure = strstr(cause, "; the link will follow");
-	if (cure != NULL)
-		*cure = '\0';
-	cure = NULL;
-	for (char *at = cause; (at = strstr(at, ": ")) != NULL; at++)
-		cure = at;
-	if (cure == NULL)
-		return report(check, VERDICT_PROBLEM,
-			      "run testpmd with --log-level=pmd.net.ipoib:info",
-			      "the port does not come up. %s", cause);
-	*cure = '\0';
-	return report(check, VERDICT_PROBLEM, cure + 2, "%s", cause);
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * (uint64_t)NS_PER_S + now.tv_nsec;
+}
+
+void
+set_ipv4_header(void *packet, unsigned int len, uint8_t proto, const void *src, const void *dst)
+{
+	struct rte_ipv4_hdr ip = {
+		.version_ihl = RTE_IPV4_VHL_DEF,
+		.total_length = rte_cpu_to_be_16(len),
+		.time_to_live = IPDEFTTL,
+		.next_proto_id = proto,
+	};
+
+	memcpy(&ip.src_addr, src, sizeof(ip.src_addr));
+	memcpy(&ip.dst_addr, dst, sizeof(ip.dst_addr));
+	ip.hdr_checksum = rte_ipv4_cksum(&ip);
+	memcpy(packet, &ip, sizeof(ip));
+}
+
+/* Where the link may yet come, the driver ends with a clause that says so. */
+static ssize_t
+take_message(void *cookie __rte_unused, const char *data, size_t len)
+{
+	char line[sizeof(driver_log.last)], *text = line, *end;
+
+	snprintf(line, sizeof(line), "%.*s", (int)len, data);
+	line[strcspn(line, "\n")] = '\0';
+	while (strncmp(text, DRIVER, strlen(DRIVER)) == 0 && strstr(text, ": ") != NULL)
+		text = strstr(text, ": ") + 2;
+	end = strstr(text, "; the link will follow");
+	if (end != NULL)
+		*end = '\0';
+	pthread_mutex_lock(&driver_log.lock);
+	if (strstr(text, "control=rdmacm, as") != NULL)
+		driver_log.rdmacm = true;
+	if (text != line && rte_log_cur_msg_loglevel() <= (int)RTE_LOG_WARNING)
+		snprintf(driver_log.last, sizeof(driver_log.last), "%s", text);
+	pthread_mutex_unlock(&driver_log.lock);
+	return len;
+}
+
+const char *
+port_last_message(void)
+{
+	static char copy[sizeof(driver_log.last)];
+
+	pthread_mutex_lock(&driver_log.lock);
+	memcpy(copy, driver_log.last, sizeof(copy));
+	pthread_mutex_unlock(&driver_log.lock);
+	return copy;
+}
+
+bool
+port_uses_rdmacm(void)
+{
+	return driver_log.rdmacm;
+}
+
+static uint8_t *
+guard_of(struct rte_mempool *pool, void *mbuf)
+{
+	return (uint8_t *)mbuf + pool->elt_size - GUARD_LEN;
+}
+
+static void
+init_mbuf(struct rte_mempool *pool, void *arg, void *mbuf, unsigned int index)
+{
+	rte_pktmbuf_init(pool, arg, mbuf, index);
+	memset(guard_of(pool, mbuf), GUARD_BYTE, GUARD_LEN);
+}
+
+static void
+check_guard(struct rte_mempool *pool, void *intact, void *mbuf, unsigned int index __rte_unused)
+{
+	for (unsigned int i = 0; i < GUARD_LEN; i++)
+		*(bool *)intact &= guard_of(pool, mbuf)[i] == GUARD_BYTE;
+}
+
+bool
+port_guards_intact(void)
+{
+	bool intact = true;
+
+	for (unsigned int i = 0; i < RTE_DIM(pools); i++)
+		rte_mempool_obj_iter(pools[i], check_guard, &intact);
+	return intact;
+}
+
+static struct rte_mempool *
+make_pool(const char *name, unsigned int count, uint16_t room)
+{
+	struct rte_pktmbuf_pool_private sizes = {.mbuf_data_room_size = room};
+
+	return rte_mempool_create(name, count, sizeof(struct rte_mbuf) + room + GUARD_LEN,
+				  POOL_CACHE, sizeof(sizes), rte_pktmbuf_pool_init, &sizes,
+				  init_mbuf, NULL, SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+}
+
+struct rte_mempool *
+port_pool(bool large)
+{
+	return pools[large];
 }
 
 bool
 port_eal_init(void)
 {
 	char lcores[16], *argv[8];
-	char words[] = "doctor --no-huge --no-pci --no-shconf --no-telemetry -m128 --lcores",
+	char words[] = "doctor --no-huge --no-pci --no-shconf --no-telemetry -m192 --lcores",
 	     *rest = words;
+	cpu_set_t allowed;
 	int argc = 0;
 
 	while (rest != NULL)
 		argv[argc++] = strsep(&rest, " ");
 	snprintf(lcores, sizeof(lcores), "0@%d", RTE_MAX(sched_getcpu(), 0));
 	argv[argc++] = lcores;
-	log_file = tmpfile();
-	if (log_file == NULL)
-		return report("dpdk", VERDICT_PROBLEM, "make the temporary folder writable",
-			      "no file for the log: %s", strerror(errno));
-	rte_openlog_stream(log_file);
-	if (rte_eal_init(argc, argv) >= 0)
-		pool = rte_pktmbuf_pool_create("doctor", POOL_SIZE, 0, 0,
-					       RTE_PKTMBUF_HEADROOM + 4096, SOCKET_ID_ANY);
-	rte_log_set_level_pattern("pmd.net.ipoib", RTE_LOG_WARNING);
-	return pool != NULL ||
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = take_message}));
+	if (rte_eal_init(argc, argv) >= 0) {
+		pools[0] = make_pool("default", POOL_SIZE, RTE_MBUF_DEFAULT_BUF_SIZE);
+		pools[1] = make_pool("large", LARGE_POOL_SIZE, RTE_PKTMBUF_HEADROOM + 4096);
+	}
+	/* Our threads keep out of the way of others better if the kernel places them. */
+	sched_setaffinity(0, sizeof(allowed), &allowed);
+	return (pools[0] != NULL && pools[1] != NULL) ||
 	       report("dpdk", VERDICT_PROBLEM, "install DPDK's mempool ring driver",
 		      "EAL or a pool cannot be set up: %s", rte_strerror(rte_errno));
 }
@@ -89,16 +182,21 @@ port_format_devargs(const struct subject *subject, char *text, size_t size)
 		 subject->pkey);
 }
 
-static int
-probe(const struct subject *subject, const char *devargs)
+int
+port_probe(const struct subject *subject, const char *devargs)
 {
 	char name[RTE_ETH_NAME_MAX_LEN], common[128], all[256];
 	static unsigned int serial;
 	uint16_t port;
 
+	pthread_mutex_lock(&driver_log.lock);
+	driver_log.last[0] = '\0';
+	driver_log.rdmacm = false;
+	pthread_mutex_unlock(&driver_log.lock);
 	snprintf(name, sizeof(name), DRIVER "%u", serial++);
 	port_format_devargs(subject, common, sizeof(common));
-	snprintf(all, sizeof(all), "%s%s%s", common, devargs[0] != '\0' ? "," : "", devargs);
+	snprintf(all, sizeof(all), "%s%s%s", common, devargs != NULL ? "," : "",
+		 devargs != NULL ? devargs : "");
 	if (rte_eal_hotplug_add("vdev", name, all) != 0 ||
 	    rte_eth_dev_get_port_by_name(name, &port) != 0)
 		return -1;
@@ -113,103 +211,57 @@ port_close(int port)
 }
 
 bool
-check_broadcast_group(struct subject *subject)
+port_wait_link(const struct subject *subject, int port)
 {
-	struct rte_pmd_ipoib_info info = {0};
-	int port = probe(subject, "");
-
-	if (port >= 0)
-		rte_pmd_ipoib_info_get(port, &info);
-	port_close(port);
-	subject->mtu = info.datagram_mtu;
-	if (subject->mtu == 0)
-		return report_last_message("broadcast-group");
-	return report("broadcast-group", VERDICT_OK, NULL,
-		      "joined; it allows an MTU of %u (--max-pkt-len=%u in testpmd)", subject->mtu,
-		      subject->mtu + RTE_ETHER_HDR_LEN);
-}
-
-static bool
-start(uint16_t port, unsigned int mtu)
-{
-	const struct rte_eth_conf conf = {.rxmode.mtu = mtu};
+	uint64_t deadline = in_ms(LINK_WAIT_MS + 3 * subject->sa_ms);
 	struct rte_eth_link link = {0};
 
-	if (rte_eth_dev_configure(port, 1, 1, &conf) != 0 ||
-	    rte_eth_rx_queue_setup(port, 0, DESCRIPTORS, SOCKET_ID_ANY, NULL, pool) != 0 ||
-	    rte_eth_tx_queue_setup(port, 0, DESCRIPTORS, SOCKET_ID_ANY, NULL) != 0 ||
-	    rte_eth_dev_start(port) != 0)
-		return false;
-	for (unsigned int ms = 0; ms < LINK_WAIT_MS; ms++) {
-		if (rte_eth_link_get_nowait(port, &link) != 0 || link.link_status)
-			break;
+	while (rte_eth_link_get_nowait(port, &link) == 0 && !link.link_status &&
+	       now_ns() < deadline)
 		rte_delay_us_sleep(1000);
-	}
 	return link.link_status;
 }
 
-/* An address that another node holds does not keep the link down, but is of no use. */
 static bool
-has_conflict(uint16_t port)
+start(const struct subject *subject, uint16_t port, const struct port_conf *conf)
 {
-	uint64_t id, conflicts = 0;
+	uint16_t mtu = conf->mtu ?: conf->large_mbufs ? UINT16_MAX : DEFAULT_MBUF_MTU;
+	const struct rte_eth_conf eth = {
+		.rxmode.mtu = RTE_MIN(mtu, subject->mtu),
+		.txmode.offloads = conf->chains ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS : 0,
+		.intr_conf.rxq = conf->interrupts,
+	};
+	uint16_t tx_queues = conf->tx_queues ?: 1;
 
-	if (rte_eth_xstats_get_id_by_name(port, "address_conflicts", &id) == 0)
-		rte_eth_xstats_get_by_id(port, &id, &conflicts, 1);
-	return conflicts > 0;
+	if (rte_eth_dev_configure(port, 1, tx_queues, &eth) != 0 ||
+	    rte_eth_rx_queue_setup(port, 0, conf->rx_descriptors ?: RX_DESCRIPTORS, SOCKET_ID_ANY,
+				   NULL, port_pool(eth.rxmode.mtu > DEFAULT_MBUF_MTU)) != 0)
+		return false;
+	for (uint16_t queue = 0; queue < tx_queues; queue++) {
+		if (rte_eth_tx_queue_setup(port, queue, conf->tx_descriptors ?: TX_DESCRIPTORS,
+					   SOCKET_ID_ANY, NULL) != 0)
+			return false;
+	}
+	return rte_eth_dev_start(port) == 0 && port_wait_link(subject, port);
 }
 
 int
-port_open(const char *check, const struct subject *subject, const char *devargs)
+port_open(const struct subject *subject, const struct port_conf *conf)
 {
-	int port = probe(subject, devargs);
+	int port = port_probe(subject, conf->devargs);
 
-	if (port >= 0 && start(port, subject->mtu) && !has_conflict(port))
+	if (port >= 0 && start(subject, port, conf))
 		return port;
 	port_close(port);
-	report_last_message(check);
 	return -1;
 }
 
-bool
-port_send(int port, const uint8_t *dst_mac, uint16_t ether_type, const void *packet,
-	  unsigned int len)
+uint64_t
+port_xstat(int port, const char *name)
 {
-	struct rte_mbuf *m = rte_pktmbuf_alloc(pool);
-	struct rte_ether_hdr *header;
+	uint64_t id, value = 0;
 
-	if (m == NULL)
-		return false;
-	header = rte_pktmbuf_mtod_offset(m, void *, -RTE_ETHER_HDR_LEN);
-	memcpy(&header->dst_addr, dst_mac, RTE_ETHER_ADDR_LEN);
-	rte_eth_macaddr_get(port, &header->src_addr);
-	header->ether_type = rte_cpu_to_be_16(ether_type);
-	memcpy(rte_pktmbuf_append(m, len), packet, len);
-	rte_pktmbuf_prepend(m, RTE_ETHER_HDR_LEN);
-	if (rte_eth_tx_burst(port, 0, &m, 1) == 1)
-		return true;
-	rte_pktmbuf_free(m);
-	return false;
-}
-
-unsigned int
-port_receive(int port, uint16_t *ether_type, uint8_t *packet, unsigned int room, uint64_t deadline)
-{
-	const struct rte_ether_hdr *header;
-	struct rte_mbuf *m;
-	unsigned int len;
-
-	for (;;) {
-		if (rte_get_timer_cycles() > deadline)
-			return 0;
-		if (rte_eth_rx_burst(port, 0, &m, 1) == 1)
-			break;
-		rte_delay_us_sleep(50);
-	}
-	header = rte_pktmbuf_mtod(m, const void *);
-	*ether_type = rte_be_to_cpu_16(header->ether_type);
-	len = RTE_MIN(m->data_len - (unsigned int)RTE_ETHER_HDR_LEN, room);
-	memcpy(packet, header + 1, len);
-	rte_pktmbuf_free(m);
-	return len;
+	if (rte_eth_xstats_get_id_by_name(port, name, &id) == 0)
+		rte_eth_xstats_get_by_id(port, &id, &value, 1);
+	return value;
 }

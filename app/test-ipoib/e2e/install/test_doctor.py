@@ -3,44 +3,22 @@
 
 """Suite install: the lab provokes each diagnosis of dpdk-ipoib-doctor."""
 
-import json
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import packets
 from harness.bed import Bed, Site
+from harness.doctor import DOCTOR, assert_only_problem, examine
 from harness.kernel import Kernel
 from harness.lab import Lab
 from harness.linux import LinuxGuest
-from harness.paths import BUILD
-from harness.wait import wait_for
 
-DOCTOR = BUILD / "dpdk-ipoib-doctor"
 PARTITIONS = """Default=0x7fff, ipoib : ALL=full;
 big=0x8001, ipoib, mtu=5 : ALL=full;
 low=0x8002, ipoib : ALL=limited;
-plain=0x8003 : ALL=full;"""
-
-
-def examine(lab, host, *options, wrapper=()):
-    """Returns the report, with its checks by name."""
-    done = subprocess.run([*wrapper, *lab.prefix(host), DOCTOR, "--json", *options], text=True,
-                          capture_output=True, timeout=200)
-    report = json.loads(done.stdout)
-    report["checks"] = {check.pop("check"): check for check in report["checks"]}
-    assert done.returncode == (report["verdict"] == "problem"), report
-    for check in report["checks"].values():
-        assert (check["cure"] is None) == (check["verdict"] == "ok"), check
-    return report
-
-
-def assert_only_problem(report, name, finding, cure):
-    problems = {key: check for key, check in report["checks"].items()
-                if check["verdict"] == "problem"}
-    assert list(problems) == [name], report
-    assert finding in problems[name]["finding"] and cure in problems[name]["cure"], problems
+plain=0x8003 : ALL=full;
+small=0x8004, ipoib, mtu=3 : ALL=full;"""
 
 
 @pytest.fixture
@@ -69,14 +47,20 @@ def test_a_good_host_gets_a_vdev_string_that_works():
     (lambda lab: lab.link("h1", False), [], "port-state", "down", "cable"),
     (lambda lab: (lab.sm("stop"), lab.link("h1", False), lab.link("h1", True)), [],
      "subnet-manager", "active", "OpenSM"),
-    (lambda lab: lab.sm("stop"), [], "broadcast-group", "does not answer", "OpenSM"),
-    (lambda lab: lab.wait(), ["--pkey=0x8009"], "pkey", "0x8009", "partition"),
+    (lambda lab: lab.sm("stop"), ["--self-test"], "broadcast-group", "has stopped", "OpenSM"),
+    (lambda lab: lab.wait(), ["--pkey=0x8009"], "pkey",
+     "0x8009 is not in the port's table; mlx5_0 port 1 has 0xffff, 0x8001, 0x0002", "partition"),
+    (lambda lab: lab.fault("h1", "fatal"), [], "adapter", "has failed", "kernel's log"),
+    (lambda lab: lab.wait(), ["--ibdev=hôte-網"], "adapter", "hôte-網", "ibv_devices"),
+    (lambda lab: lab.wait(), [b"--ibdev=a\xe9\"\n"], "adapter", 'a\ufffd"\n', "ibv_devices"),
+    (lambda lab: (lab.add("h1"), Kernel(lab, "h1")), ["--ibdev=ib1"], "adapter", "interface",
+     "--ibdev mlx5_1 --port 1 --pkey 0xffff"),
     (lambda lab: lab.set("h1", blank_pkeys=1), [], "pkey", "slot 0", "partition"),
     (lambda lab: lab.wait(), ["--pkey=3"], "broadcast-group", "does not exist", "ipoib flag"),
     (lambda lab: lab.set("h1", umad_access=0), [], "umad", "neither", "root"),
     (lambda lab: Kernel(lab, "h1"), [], "broadcast-group", "ib0 is down", "bring up"),
 ], ids=["no-adapter", "wrong-name", "wrong-port", "ethernet", "cable", "no-sm", "dead-sm", "pkey",
-        "slot-0", "no-group", "umad", "ib0-down"])
+        "failed", "utf-8", "latin-1", "interface", "slot-0", "no-group", "umad", "ib0-down"])
 def test_a_problem_comes_with_its_cure(lab, provoke, options, name, finding, cure):
     provoke(lab)
     report = examine(lab, "h1", *options)
@@ -100,23 +84,71 @@ def test_restrictions_are_warnings(lab):
     assert report["verdict"] == "warning" and report["vdev"]
 
 
-def test_the_self_test_passes_every_pairing_of_the_datapaths(lab):
-    before = lab.counters("h1")
-    checks = examine(lab, "h1", "--self-test")["checks"]
-    pairs = [f"{a}-to-{b}" for a in ("verbs", "direct") for b in ("verbs", "direct")]
-    assert [checks[pair]["verdict"] for pair in pairs] == ["ok"] * 4
-    assert (lab.counters("h1") - before)["rx_packets"] > 4 * 300
+def test_a_group_mtu_of_1024_rules_ipv6_out(lab):
+    group = examine(lab, "h1", "--pkey=4")["checks"]["broadcast-group"]
+    assert group["verdict"] == "warning" and "IPv6 cannot work" in group["finding"]
 
 
-def test_the_self_test_notices_an_adapter_that_does_not_send_amid_broadcasts():
-    with Site() as site, Bed(site) as bed, ThreadPoolExecutor() as pool:
-        bed.lab.set("h1", mlx5dv=0, hold_sends=1)
-        other = bed.port("h2")
-        chatter = other.frame(b"\xff" * 6, packets.udp("198.51.100.1", "255.255.255.255"))
-        report = pool.submit(examine, bed.lab, "h1", "--self-test")
-        wait_for(lambda: other.send(chatter) or report.done(), "the doctor to give up")
-        assert bed.lab.counters("h1")["rx_packets"] > 0
-    assert_only_problem(report.result(), "verbs-to-verbs", "28 bytes", "bug")
+@pytest.mark.parametrize("default", ["Default=0x7fff, ipoib : ALL=limited, SELF=full;",
+                                     "Default=0x7fff : ALL=full;"], ids=["limited", "no-group"])
+@pytest.mark.parametrize("adapter", [0, 1])
+def test_the_usable_partition_is_named(default, adapter):
+    with Lab(hosts=1, adapters=2) as lab:
+        guid = lab.gid(f"h1:{adapter}")[8:].hex()
+        lab.set_partitions(f"{default}\nTenant=0x000b, ipoib : 0x{guid}=full;", restart=True)
+        vdev = f"net_ipoib0,ibdev=mlx5_{adapter},port=1,pkey=0x800b"
+        report = examine(lab, "h1")
+        assert (report["vdev"], report["verdict"]) == (vdev, "warning")
+        assert "pkey=0x800b" in report["checks"]["partition"]["cure"]
+        assert examine(lab, "h1", "--pkey=b")["vdev"] == vdev
+
+
+def test_a_slow_sa_is_a_warning(lab):
+    lab.set("subnet", sa_delay_ms=600)
+    report = examine(lab, "h1")
+    assert report["vdev"] and "slow" in report["checks"]["sa"]["finding"]
+    assert "OpenSM" not in str(report)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("settings, finding", [({"sa_busy": 100}, "busy"),
+                                               ({"sa_loss": 100}, "too slow")])
+def test_an_overloaded_sa_is_not_taken_for_a_stopped_one(lab, settings, finding):
+    lab.set("subnet", **settings)
+    report = examine(lab, "h1", "--self-test")
+    assert_only_problem(report, "broadcast-group", finding, "load")
+    assert "OpenSM" not in str(report)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("umad", [False, True])
+def test_a_stopped_sm_is_one_problem_beside_ib0(lab, umad):
+    Kernel(lab, "h1", "192.0.2.1/24", umad=umad)
+    lab.sm("stop")
+    report = examine(lab, "h1", "--self-test")
+    assert_only_problem(report, "broadcast-group", "does not answer",
+                        "OpenSM" if umad else "sminfo")
+    assert "subnet-manager" not in report["checks"] and report["vdev"] is None
+
+
+def test_connected_mode_depends_on_who_holds_the_class_and_not_on_the_module():
+    with Site() as site, Bed(site) as bed:
+        holder = bed.plug("h1", mode="connected")
+        assert "another process" in examine(bed.lab, "h1")["checks"]["ib_cm"]["finding"]
+        holder.close()
+        bed.lab.add("h1")
+        bed.lab.set("h1:1", ib_cm=1)
+        free = examine(bed.lab, "h1")["checks"]["ib_cm"]
+        assert free["verdict"] == "ok" and free["finding"].startswith("loaded, but")
+        held = examine(bed.lab, "h1", "--ibdev=mlx5_1")["checks"]["ib_cm"]
+        assert held["verdict"] == "warning" and "it holds" in held["finding"]
+
+
+def test_a_privileged_q_key_is_one_problem():
+    with Lab(hosts=1, partitions="Default=0x7fff, ipoib, Q_Key=0x80000b1b : ALL=full;") as lab:
+        report = examine(lab, "h1", "--self-test")
+    assert_only_problem(report, "broadcast-group", "privileged", "CAP_NET_RAW")
+    assert report["vdev"] is None
 
 
 def test_it_does_not_disturb_an_application_on_the_same_port():
@@ -127,12 +159,6 @@ def test_it_does_not_disturb_an_application_on_the_same_port():
         other.send(other.frame(b"\xff" * 6, packet))
         assert running.receive()[0].packet == packet
         assert packets.mgid() in bed.lab.groups("h1")
-
-
-def test_a_limited_member_is_not_blamed_for_not_reaching_itself(lab):
-    report = examine(lab, "h1", "--self-test", "--pkey=2")
-    assert report["verdict"] == "warning"
-    assert "limited member" in report["checks"]["self-test"]["finding"]
 
 
 def test_a_report_that_cannot_be_written_is_a_failure(lab):
@@ -148,14 +174,17 @@ def test_ping_reaches_linux(lab):
             check = examine(lab, "h1", "--ping", *options)["checks"]["ping"]
             assert check["verdict"] == "ok" and finding in check["finding"]
         assert_only_problem(examine(lab, "h1", "--ping=192.0.2.2", "--source=192.0.2.1"), "ping",
-                            "in use", "another")
+                            "--source 192.0.2.1 is in use", "--source another")
+        assert_only_problem(examine(lab, "h1", "--ping=192.0.2.1", "--source=198.51.100.9"),
+                            "ping", "is there", "--source an unused address in the peer's subnet")
     assert_only_problem(examine(lab, "h1", "--ping=192.0.2.1"), "ping", "does not answer",
                         "partition")
 
 
 @pytest.mark.parametrize("options", [["--pkey=zz"], ["--ping=host"], ["--frobnicate"], ["extra"],
                                      ["--ping=::1", "--source=192.0.2.1"], ["--ping=ff02::1"],
-                                     ["--ping=224.0.0.1"], ["--ping=0.0.0.0"]])
+                                     ["--ping=224.0.0.1"], ["--ping=0.0.0.0"],
+                                     ["--self-test=nothing"], ["--ibdev=" + "x" * 64]])
 def test_wrong_usage(options):
     done = subprocess.run([DOCTOR, *options], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "") and done.stderr

@@ -60,7 +60,9 @@ def test_the_harmless_testpmd_receives_and_sends_nothing(reader, make_bed):
 def test_the_doctor(reader, make_bed):
     [doctor] = commands("troubleshooting", "doctor --self-test")
     assert doctor == commands("README", "rxonly")[0]
-    assert "Use --vdev=" in on_h1(reader, make_bed()).run(doctor)
+    bed = make_bed()
+    bed.expect_diagnoses = True  # It sends with a bad key on purpose.
+    assert "Use --vdev=" in on_h1(reader, bed).run(doctor)
 
 
 def test_the_lab(reader):
