@@ -5,4 +5,4 @@ pcap = dependency('libpcap', required: false, method: 'pkg-config')
 build = pcap.found()
 ext_deps += pcap
 deps += 'ipoib_gro'
-sources = files('main.c')
+sources = files('capture.c', 'cooked.c', 'main.c', 'pcapng.c')
