@@ -49,7 +49,11 @@ lint() {
 	case $1 in
 	clang-format) matching '\.[ch]$' | xargs -r clang-format --dry-run --Werror ;;
 	clang-tidy)
-		compiled | xargs -r -n 4 -P "$(nproc)" clang-tidy -p "$build" --quiet \
+		# clang refuses this option of gcc's.
+		mkdir -p "$build/tidy"
+		sed 's/ -fno-code-hoisting//' "$build/compile_commands.json" \
+			>"$build/tidy/compile_commands.json"
+		compiled | xargs -r -n 4 -P "$(nproc)" clang-tidy -p "$build/tidy" --quiet \
 			--extra-arg=-Wno-unknown-warning-option 2>&1 | sed '/ generated\.$/d'
 		;;
 	shellcheck) matching '\.sh$|^\.ci/run$' | xargs -r shellcheck -x ;;

@@ -49,13 +49,15 @@ def row(*cells: object) -> None:
 def merging() -> None:
     columns = []
     for flows, rounds in CASES:
-        names = ["ether", "ether6", "native", "native6", "ud", "ud_local", "verify"]
+        names = ["ether", "ether6", "native", "native6", "ud", "ud_local", "verify",
+                 "messages", "acks", "udp"]
         if flows <= 8:
             names.append("burst")
         if flows <= MAX_LIBRTE_GRO_FLOWS:
             names.append("librte_gro")
         costs = measure("gro", rounds, [str(flows), *names], MEASURED)
-        portable = measure("gro", rounds, [str(flows), "native", "ud"], MEASURED, PORTABLE)
+        portable = measure("gro", rounds, [str(flows), "native", "ud", "verify"], MEASURED,
+                           PORTABLE)
         costs.update({f"portable_{name}": cost for name, cost in portable.items()})
         columns.append(costs)
 
@@ -66,7 +68,10 @@ def merging() -> None:
                         ("ud_local", "UD buffers, no GRH"),
                         ("burst", "native, one call"), ("portable_native", "native, no AVX2"),
                         ("portable_ud", "UD, GRH, no AVX2"),
-                        ("verify", "native, verifying")]:
+                        ("verify", "native, verifying"),
+                        ("portable_verify", "verifying, no AVX2"),
+                        ("messages", "native, messages"), ("acks", "native, pure ACKs"),
+                        ("udp", "native, UDP passing")]:
         row(title, *(costs.get(name, "-") for costs in columns))
     for name, title in [("ether", "speed-up, Ethernet"), ("native", "speed-up, native")]:
         row(title, *(f"{costs['librte_gro'].cycles / costs[name].cycles:.1f}"

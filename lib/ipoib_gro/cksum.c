@@ -20,7 +20,9 @@ static bool cpu_has_avx2;
 
 RTE_INIT(detect_avx2)
 {
-	cpu_has_avx2 = rte_cpu_get_flag_enabled(RTE_CPUFLAG_AVX2) > 0;
+	cpu_has_avx2 = rte_cpu_get_flag_enabled(RTE_CPUFLAG_AVX2) > 0 &&
+		       rte_cpu_get_flag_enabled(RTE_CPUFLAG_BMI2) > 0 &&
+		       rte_cpu_get_flag_enabled(RTE_CPUFLAG_MOVBE) > 0;
 }
 
 bool

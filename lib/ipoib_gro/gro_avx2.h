@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Whether the CPU has AVX2 and EAL's SIMD limit allows it. */
+/* Whether the CPU has AVX2, BMI2 and MOVBE, and EAL's SIMD limit allows them. */
 bool ipoib_gro_avx2_usable(void);
 
 /* rte_ipoib_cksum_partial() */

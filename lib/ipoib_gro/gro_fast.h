@@ -3,12 +3,12 @@
  */
 
 /*
- * The fast path: a full-sized TCP segment in one mbuf, with its checksums vouched for, opens a run
- * or extends one. It never ends a run, and what it does not recognise it leaves to the general
- * path, whose result would be the same. The context's thread.
+ * The fast path: a full-sized TCP segment in one mbuf opens a run or extends one. It never ends a
+ * run, and what it does not recognise it leaves to the general path, whose result would be the
+ * same. The context's thread.
  *
  * Compiled once for each instruction set; the including file defines the type gro_vector
- * and gro_vector_is_clear(). The parameters link, ipv6 and has_grh are always constants.
+ * and gro_vector_is_clear(). The parameters framing and ipv6 are always constants.
  */
 
 #ifndef IPOIB_GRO_FAST_H
@@ -23,39 +23,43 @@
 #define SAME(from, to) [(from)...(to) - 1] = 0xff
 #define SAME_IPV4(at) SAME(at, (at) + 4), SAME((at) + 6, (at) + 10), SAME((at) + 12, (at) + 20)
 #define SAME_IPV6(at) SAME(at, (at) + 40)
-#define SAME_TCP(len) SAME(0, 4), SAME(8, 16), SAME(18, len)
 
-/* By link, and by whether it is IPv6. They apply from first_compared() on. */
-static const uint8_t link_and_ip_masks[][2][128] = {
-	[RTE_IPOIB_GRO_LINK_ETHER][0] = {SAME(0, RTE_ETHER_HDR_LEN), SAME_IPV4(RTE_ETHER_HDR_LEN)},
-	[RTE_IPOIB_GRO_LINK_ETHER][1] = {SAME(0, RTE_ETHER_HDR_LEN), SAME_IPV6(RTE_ETHER_HDR_LEN)},
-	[RTE_IPOIB_GRO_LINK_NATIVE][0] = {SAME(0, IPOIB_LINK_LEN), SAME_IPV4(IPOIB_LINK_LEN)},
-	[RTE_IPOIB_GRO_LINK_NATIVE][1] = {SAME(0, IPOIB_LINK_LEN), SAME_IPV6(IPOIB_LINK_LEN)},
-	[RTE_IPOIB_GRO_LINK_UD][0] = {SAME(0, IPOIB_LINK_LEN), SAME_IPV4(IPOIB_LINK_LEN)},
-	[RTE_IPOIB_GRO_LINK_UD][1] = {SAME(0, IPOIB_LINK_LEN), SAME_IPV6(IPOIB_LINK_LEN)},
-	[RTE_IPOIB_GRO_LINK_IP][0] = {SAME_IPV4(0)},
-	[RTE_IPOIB_GRO_LINK_IP][1] = {SAME_IPV6(0)},
+/* Ethernet and native frames, which the driver delivers, have loops of their own. */
+enum framing {
+	FRAMING_ETHER,
+	FRAMING_NATIVE,
+	FRAMING_OTHER,
 };
 
-/* By the header's length in words. */
-static const uint8_t tcp_masks[][GRO_FAST_TCP_LEN] __rte_cache_aligned = {
-	[5] = {SAME_TCP(20)},
-	[6] = {SAME_TCP(24)},
-	[7] = {SAME_TCP(28)},
-	[8] = {SAME_TCP(32)},
+/* By whether it is IPv6. */
+static const uint8_t ether_masks[2][128] = {
+	{SAME(0, RTE_ETHER_HDR_LEN), SAME_IPV4(RTE_ETHER_HDR_LEN)},
+	{SAME(0, RTE_ETHER_HDR_LEN), SAME_IPV6(RTE_ETHER_HDR_LEN)},
 };
+static const uint8_t ipoib_masks[2][128] = {
+	{SAME(0, IPOIB_LINK_LEN), SAME_IPV4(IPOIB_LINK_LEN)},
+	{SAME(0, IPOIB_LINK_LEN), SAME_IPV6(IPOIB_LINK_LEN)},
+};
+static const uint8_t ip_masks[2][128] = {{SAME_IPV4(0)}, {SAME_IPV6(0)}};
+
+#define VERDICTS(ipv6) (RTE_MBUF_F_RX_L4_CKSUM_MASK | ((ipv6) ? 0 : RTE_MBUF_F_RX_IP_CKSUM_MASK))
+#define GOOD (RTE_MBUF_F_RX_L4_CKSUM_GOOD | RTE_MBUF_F_RX_IP_CKSUM_GOOD)
 
 /* What must be equal in their mbufs. One vector from data_off on holds all but perhaps data_len. */
-static const struct rte_mbuf mbuf_mask = {
-	.refcnt = UINT16_MAX,
-	.nb_segs = UINT16_MAX,
-	.port = UINT16_MAX,
-	.ol_flags = GRO_MBUF_FLAGS,
-	.data_len = UINT16_MAX,
-};
+#define SAME_MBUF(flags)                                                                           \
+	{                                                                                          \
+		.refcnt = UINT16_MAX, .nb_segs = UINT16_MAX, .port = UINT16_MAX,                   \
+		.ol_flags = GRO_UNUSUAL_FLAGS | (flags), .data_len = UINT16_MAX                    \
+	}
+static const struct rte_mbuf mbuf_mask = SAME_MBUF(0);
+static const struct rte_mbuf mbuf_and_verdict_masks[2] = {SAME_MBUF(VERDICTS(false)),
+							  SAME_MBUF(VERDICTS(true))};
+static const struct rte_mbuf vouched_mbuf = {.ol_flags = GOOD};
 
 #define MBUF_AT(field) (offsetof(struct rte_mbuf, field) - offsetof(struct rte_mbuf, data_off))
-#define MBUF_BYTES(m) ((const uint8_t *)(m) + offsetof(struct rte_mbuf, data_off))
+#define MBUF_BYTES(m)                                                                              \
+	((const uint8_t *)__builtin_assume_aligned(m, RTE_CACHE_LINE_MIN_SIZE) +                   \
+	 offsetof(struct rte_mbuf, data_off))
 
 static_assert(MBUF_AT(ol_flags) < sizeof(gro_vector), "the fields of mbuf_mask have moved");
 
@@ -84,57 +88,110 @@ differences(const uint8_t *a, const uint8_t *b, const uint8_t *mask, uint32_t fr
 	return found;
 }
 
-static __rte_always_inline bool
-same_mbufs(const struct rte_mbuf *a, const struct rte_mbuf *b)
+static __rte_always_inline size_t
+link_len(const struct rte_ipoib_gro *gro, enum framing framing)
 {
-	return gro_vector_is_clear(load_vector(MBUF_BYTES(a)) ^ load_vector(MBUF_BYTES(b)),
-				   load_vector(MBUF_BYTES(&mbuf_mask))) &&
-	       likely(MBUF_AT(data_len) < sizeof(gro_vector) || a->data_len == b->data_len);
+	if (framing == FRAMING_OTHER)
+		return gro->link_len;
+	return framing == FRAMING_ETHER ? RTE_ETHER_HDR_LEN : IPOIB_LINK_LEN;
 }
 
-static __rte_always_inline uint32_t
-first_compared(enum rte_ipoib_gro_link link, bool has_grh)
+/* Verifies what the mbuf does not vouch for. The packet is plain TCP, and ends with the mbuf. */
+static __rte_noinline bool
+checksums_are_good(const struct rte_mbuf *m, uint32_t l2_len, bool ipv6)
 {
-	if (link == RTE_IPOIB_GRO_LINK_NATIVE)
-		return GRH_FLAGS;
-	return link == RTE_IPOIB_GRO_LINK_UD && !has_grh ? GRH_LEN : 0;
+	const uint8_t *ip = rte_pktmbuf_mtod_offset(m, const uint8_t *, l2_len);
+	uint64_t claim = m->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
+	uint32_t len = m->data_len - l2_len - ip_len(ipv6);
+
+	if (!ipv6 && !gro_ipv4_checksum_is_good(m, ip))
+		return false;
+	if (claim != RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN)
+		return claim == RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+	return rte_ipoib_cksum_fold(gro_pseudo_sum(ip, ip_len(ipv6), IPPROTO_TCP, len) +
+				    rte_ipoib_cksum_partial(ip + ip_len(ipv6), len)) == UINT16_MAX;
+}
+
+/*
+ * Whether an mbuf is like the run's first, and its checksums are good. The first's verdicts are
+ * "good" or "unknown", and count as "good", so one comparison settles a packet that is vouched for.
+ */
+static __rte_always_inline bool
+mbuf_may_join(const struct gro_flow *f, const struct rte_mbuf *m, uint32_t l2_len, bool ipv6)
+{
+	gro_vector found =
+		(load_vector(MBUF_BYTES(f->head)) | load_vector(MBUF_BYTES(&vouched_mbuf))) ^
+		load_vector(MBUF_BYTES(m));
+
+	if (MBUF_AT(data_len) >= sizeof(gro_vector) && unlikely(m->data_len != f->head->data_len))
+		return false;
+	if (likely(gro_vector_is_clear(found,
+				       load_vector(MBUF_BYTES(&mbuf_and_verdict_masks[ipv6])))))
+		return true;
+	return gro_vector_is_clear(found, load_vector(MBUF_BYTES(&mbuf_mask))) &&
+	       checksums_are_good(m, l2_len, ipv6);
+}
+
+/* Compares a link header from byte "from" on, and the IP header behind it. */
+static __rte_always_inline gro_vector
+link_and_ip_differences(const uint8_t *a, const uint8_t *b, const uint8_t *mask, uint32_t l2_len,
+			uint32_t from, bool ipv6)
+{
+	const uint32_t to = l2_len + ip_len(ipv6), odd = (to - from) % sizeof(gro_vector);
+
+	/* The bytes that need a mask come last, so the vectors are laid from the end. */
+	return differences(a - l2_len, b - l2_len, mask, from, from + odd) |
+	       differences(a - l2_len, b - l2_len, mask, from + odd, to);
 }
 
 /* Whether headers are like the run's first, but for sequence number, ID and checksums. */
 static __rte_always_inline bool
-like_the_first(const struct gro_flow *f, const uint8_t *hdr, enum rte_ipoib_gro_link link,
-	       bool ipv6, bool has_grh)
+headers_match(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const uint8_t *ip,
+	      enum framing framing, bool ipv6)
 {
-	const uint32_t tcp = gro_link_len(link) + ip_len(ipv6);
-	/* Only the last vector reaches the options. */
-	const uint32_t last = GRO_FAST_TCP_LEN - sizeof(gro_vector);
+	const size_t tcp = ip_len(ipv6);
 	const uint8_t *tcp_mask = __builtin_assume_aligned(
-		(const uint8_t *)tcp_masks + f->layout.l4_len * (sizeof(tcp_masks[0]) / 4),
-		sizeof(tcp_masks[0]));
-	gro_vector found = differences(hdr, f->hdr, link_and_ip_masks[link][ipv6],
-				       first_compared(link, has_grh), tcp) |
-			   differences(hdr + tcp, f->hdr + tcp, tcp_masks[TCP_LEN / 4], 0, last) |
-			   differences(hdr + tcp, f->hdr + tcp, tcp_mask, last, GRO_FAST_TCP_LEN);
+		(const uint8_t *)gro->tcp_masks + (size_t)f->layout.l4_len * (GRO_FAST_TCP_LEN / 4),
+		GRO_FAST_TCP_LEN);
+	const uint8_t *first = f->l3;
+	gro_vector found;
 
+	if (framing == FRAMING_ETHER)
+		found = link_and_ip_differences(ip, first, ether_masks[ipv6], RTE_ETHER_HDR_LEN, 0,
+						ipv6);
+	else if (framing == FRAMING_NATIVE)
+		found = link_and_ip_differences(ip, first, ipoib_masks[ipv6], IPOIB_LINK_LEN,
+						GRH_FLAGS, ipv6);
+	else if (likely(f->source_mask.lid != 0)) /* UD without a GRH */
+		found = link_and_ip_differences(ip, first, ipoib_masks[ipv6], IPOIB_LINK_LEN,
+						GRH_LEN, ipv6);
+	else if (likely(f->source_mask.has_grh))
+		found = link_and_ip_differences(ip, first, ipoib_masks[ipv6], IPOIB_LINK_LEN, 0,
+						ipv6);
+	else
+		found = link_and_ip_differences(ip, first, ip_masks[ipv6], 0, 0, ipv6);
+	found |= differences(ip + tcp, first + tcp, tcp_mask, 0, GRO_FAST_TCP_LEN);
 	return gro_vector_is_clear(found, found);
 }
 
 static __rte_always_inline bool
-fast_join(struct gro_flow *f, struct rte_mbuf *m, const uint8_t *hdr, enum rte_ipoib_gro_link link,
-	  bool ipv6, bool has_grh)
+fast_join(const struct rte_ipoib_gro *gro, struct gro_flow *f, struct rte_mbuf *m,
+	  const uint8_t *ip, enum framing framing, bool ipv6)
 {
-	const uint8_t *ip = hdr + gro_link_len(link), *tcp = ip + ip_len(ipv6);
-	uint32_t mss = f->mss;
+	const uint8_t *tcp = ip + ip_len(ipv6);
+	uint32_t mss;
 
-	/* The mbufs go first: with equal lengths, the first segment has every compared byte too. */
+	/* The limit goes first: only a run that allows fast joins has every compared byte. */
 	if (unlikely((int32_t)(f->next_seq - f->fast_end) >= 0) ||
-	    unlikely(!same_mbufs(m, f->head)) ||
-	    unlikely(!like_the_first(f, hdr, link, ipv6, has_grh)) ||
+	    unlikely(framing == FRAMING_OTHER && !gro_same_source(gro, f, m)) ||
+	    unlikely(!headers_match(gro, f, ip, framing, ipv6)) ||
 	    unlikely(load_be32(tcp + TCP_AT(sent_seq)) != f->next_seq) ||
-	    unlikely(!ipv6 && load_be16(ip + IPV4_AT(packet_id)) != f->next_id))
+	    unlikely(!ipv6 && load_be16(ip + IPV4_AT(packet_id)) != f->next_id) ||
+	    unlikely(!mbuf_may_join(f, m, link_len(gro, framing), ipv6)))
 		return false;
 
-	f->totals.sum += (uint64_t)load32(tcp + TCP_AT(sent_seq)) + load16(tcp + TCP_AT(cksum));
+	mss = f->mss;
+	f->totals.sum += load32(tcp + TCP_AT(cksum)); /* and the urgent pointer */
 	f->next_seq += mss;
 	if (!ipv6)
 		f->next_id += f->id_step;
@@ -145,145 +202,118 @@ fast_join(struct gro_flow *f, struct rte_mbuf *m, const uint8_t *hdr, enum rte_i
 	return true;
 }
 
-/* Whether this is a whole TCP packet of len bytes, with no tags, options or padding. */
+/* Whether this is a whole TCP packet of len bytes, with no tags, IP options or padding. */
 static __rte_always_inline bool
-is_plain_tcp(const uint8_t *hdr, uint32_t len, enum rte_ipoib_gro_link link, bool ipv6)
+is_plain_tcp(const uint8_t *ip, uint32_t len, uint32_t l2_len, enum framing framing, bool ipv6)
 {
-	const uint8_t *ip = hdr + gro_link_len(link);
 	const uint8_t *type =
-		link == RTE_IPOIB_GRO_LINK_ETHER ? ip - RTE_ETHER_TYPE_LEN : hdr + GRH_LEN;
+		ip - (framing == FRAMING_ETHER ? RTE_ETHER_TYPE_LEN : IPOIB_LINK_LEN - GRH_LEN);
 
-	if (link != RTE_IPOIB_GRO_LINK_IP &&
+	if (l2_len != 0 &&
 	    load16(type) != (ipv6 ? RTE_BE16(RTE_ETHER_TYPE_IPV6) : RTE_BE16(RTE_ETHER_TYPE_IPV4)))
 		return false;
 	if (ipv6)
-		return ip[0] >> 4 == 6 && ip[IPV6_AT(proto)] == IPPROTO_TCP &&
-		       gro_link_len(link) + IPV6_LEN + load_be16(ip + IPV6_AT(payload_len)) == len;
-	return ip[IPV4_AT(next_proto_id)] == IPPROTO_TCP &&
-	       !(load16(ip + IPV4_AT(fragment_offset)) & ~RTE_BE16(RTE_IPV4_HDR_DF_FLAG)) &&
-	       gro_link_len(link) + load_be16(ip + IPV4_AT(total_length)) == len;
+		return load_be16(ip) >> 12 == 6 && ip[IPV6_AT(proto)] == IPPROTO_TCP &&
+		       l2_len + IPV6_LEN + load_be16(ip + IPV6_AT(payload_len)) == len;
+	/* Flags, fragment offset, TTL and protocol. */
+	return (load32(ip + IPV4_AT(fragment_offset)) &
+		RTE_BE32(~(uint32_t)RTE_IPV4_HDR_DF_FLAG << 16 | 0xff)) == RTE_BE32(IPPROTO_TCP) &&
+	       l2_len + load_be16(ip + IPV4_AT(total_length)) == len;
+}
+
+/* Whether ACK is the only flag, and the header has 5 to 8 words. */
+static __rte_always_inline bool
+is_plain_ack(const uint8_t *tcp)
+{
+	uint32_t word = load16(tcp + TCP_AT(data_off));
+
+	return ((word - RTE_BE16(5 << 12 | RTE_TCP_ACK_FLAG)) & ~(uint32_t)RTE_BE16(3 << 12)) == 0;
 }
 
 static __rte_always_inline bool
-is_plain_ack(const uint8_t *tcp, uint8_t l4_len)
+mbuf_may_open(const struct rte_mbuf *m, uint32_t l2_len, bool ipv6)
 {
-	return load16(tcp + TCP_AT(data_off)) ==
-	       rte_cpu_to_be_16(l4_len / 4 << 12 | RTE_TCP_ACK_FLAG);
+	if (unlikely(!gro_mbuf_is_sole(m)))
+		return false;
+	if (likely((m->ol_flags & (GRO_UNUSUAL_FLAGS | VERDICTS(ipv6))) == (GOOD & VERDICTS(ipv6))))
+		return true;
+	return !(m->ol_flags & GRO_UNUSUAL_FLAGS) && checksums_are_good(m, l2_len, ipv6);
 }
 
-/* Returns the new run, or NULL. */
-static __rte_always_inline struct gro_flow *
+static __rte_always_inline bool
 fast_open(struct rte_ipoib_gro *gro, struct gro_flow **end, uint64_t hash, struct rte_mbuf *m,
-	  uint8_t *hdr, enum rte_ipoib_gro_link link, bool ipv6)
+	  uint8_t *ip, enum framing framing, bool ipv6)
 {
-	struct gro_layout layout = {gro_link_len(link), ip_len(ipv6), GRO_FAST_TCP_LEN, false};
-	const uint8_t *tcp = hdr + layout.l2_len + layout.l3_len;
-	uint32_t len = m->pkt_len;
+	const uint32_t l2_len = link_len(gro, framing), len = m->pkt_len;
+	const uint8_t *tcp = ip + ip_len(ipv6);
+	const uint32_t l4_len = load_be32(tcp + TCP_AT(data_off)) >> 28 << 2;
 	struct gro_flow *f;
+	uint32_t room;
 
-	if (unlikely(end == NULL) || unlikely(gro->free == NULL) ||
-	    unlikely(!gro_mbuf_is_plain(m, ipv6)) ||
-	    unlikely(!is_plain_tcp(hdr, len, link, ipv6)) || unlikely(len & 1) ||
-	    unlikely(len >= gro->fast_max_len[ipv6]))
-		return NULL;
-	if (likely(is_plain_ack(tcp, GRO_FAST_TCP_LEN))) {
-		f = gro_open(gro, end, hash, m, hdr, layout,
-			     ipv6 ? GRO_KIND_USUAL_IPV6 : GRO_KIND_USUAL_IPV4, len, 1);
-	} else if (is_plain_ack(tcp, TCP_LEN)) {
-		layout.l4_len = TCP_LEN;
-		f = gro_open(gro, end, hash, m, hdr, layout, GRO_KIND_ANY, len, 1);
-	} else {
-		return NULL;
-	}
-	gro_allow_fast_joins(
-		f, RTE_MIN(gro->fast_max_len[ipv6] - len, (gro->conf.max_segs - 1u) * f->mss));
+	if (unlikely(!is_plain_tcp(ip, len, l2_len, framing, ipv6)) ||
+	    unlikely(!is_plain_ack(tcp)) || unlikely(len & 1) ||
+	    unlikely(len >= gro->fast_max_len[ipv6]) || unlikely(gro->free == NULL) ||
+	    unlikely(!mbuf_may_open(m, l2_len, ipv6)))
+		return false;
+	f = gro_open(gro, end, hash, m, ip, l2_len, ip_len(ipv6), l4_len, len);
+	if (framing == FRAMING_OTHER)
+		gro_set_source(gro, f, m);
+	room = gro->fast_max_len[ipv6] - len;
+	if (gro->conf.max_segs != RTE_MBUF_MAX_NB_SEGS)
+		room = RTE_MIN(room, (gro->conf.max_segs - 1u) * f->mss);
+	gro_allow_fast_joins(f, room);
 	gro_keep_place(gro, m);
-	return f;
-}
-
-/* Longer than the compared bytes, so there is payload whatever the TCP header's length. */
-static __rte_always_inline bool
-long_enough(const struct rte_mbuf *m, enum rte_ipoib_gro_link link, bool ipv6)
-{
-	return m->data_len > gro_link_len(link) + ip_len(ipv6) + GRO_FAST_TCP_LEN;
+	return true;
 }
 
 static __rte_always_inline bool
-join_or_open(struct rte_ipoib_gro *gro, struct rte_mbuf *m, uint8_t *hdr, uint64_t word,
-	     enum rte_ipoib_gro_link link, bool ipv6, bool has_grh)
+join_or_open(struct rte_ipoib_gro *gro, struct rte_mbuf *m, uint8_t *ip, enum framing framing,
+	     bool ipv6)
 {
-	const uint8_t *ip = hdr + gro_link_len(link);
-	uint64_t source = gro_source(word, has_grh);
-	uint64_t hash = gro_hash(gro, link, ipv6, has_grh, hdr, ip, load32(ip + ip_len(ipv6)),
-				 source, m->port);
-	struct gro_flow **end, *f = gro_lookup(gro, hash, &end);
+	uint64_t hash = gro_hash(gro, ipv6, ip, load32(ip + ip_len(ipv6)), 0);
+	struct gro_flow **link = gro_bucket(gro, hash);
 
-	if (f != NULL)
-		return likely(link != RTE_IPOIB_GRO_LINK_UD || source == f->source) &&
-		       fast_join(f, m, hdr, link, ipv6, has_grh);
-	f = fast_open(gro, end, hash, m, hdr, link, ipv6);
-	if (link == RTE_IPOIB_GRO_LINK_UD && f != NULL)
-		f->source = source;
-	return f != NULL;
-}
-
-/* Takes packets of one format. Returns whether it has stopped at a packet of another. */
-static __rte_always_inline bool
-take_stretch(struct rte_ipoib_gro *gro, struct rte_mbuf *const **next, struct rte_mbuf *const *end,
-	     enum rte_ipoib_gro_link link, bool ipv6, bool has_grh)
-{
-	for (; *next < end; ++*next) {
-		struct rte_mbuf *m = **next;
-		uint8_t *hdr = rte_pktmbuf_mtod(m, uint8_t *);
-		uint64_t word = gro_source_word(gro, link, m);
-
-		if (unlikely(gro_has_grh(word) != has_grh))
-			return true;
-		if (unlikely(!long_enough(m, link, ipv6)))
-			return false;
-		if (unlikely((hdr[gro_link_len(link)] != RTE_IPV4_VHL_DEF) != ipv6))
-			return true;
-		if (unlikely(!join_or_open(gro, m, hdr, word, link, ipv6, has_grh)))
+	/* A run of another sender may have this hash. The join then fails. */
+	for (unsigned int depth = 1; *link != NULL; link = &(*link)->next, depth++) {
+		if (likely((*link)->hash == hash))
+			return fast_join(gro, *link, m, ip, framing, ipv6);
+		if (unlikely(depth == GRO_BUCKET_DEPTH))
 			return false;
 	}
-	return false;
+	return fast_open(gro, link, hash, m, ip, framing, ipv6);
 }
 
-/* A loop for each format leaves the compiler enough registers. */
 static __rte_always_inline uint32_t
-fast_packets_of(struct rte_ipoib_gro *gro, struct rte_mbuf *const *pkts, uint32_t n,
-		enum rte_ipoib_gro_link link)
+fast_loop(struct rte_ipoib_gro *gro, struct rte_mbuf *const *pkts, uint32_t n, enum framing framing)
 {
-	struct rte_mbuf *const *next = pkts, *const *end = pkts + n;
+	struct rte_mbuf *const *next = pkts;
 
-	while (take_stretch(gro, &next, end, link, false, false) &&
-	       take_stretch(gro, &next, end, link, true, false) &&
-	       (link != RTE_IPOIB_GRO_LINK_UD ||
-		(take_stretch(gro, &next, end, link, false, true) &&
-		 take_stretch(gro, &next, end, link, true, true))))
-		;
+	for (; next < pkts + n; next++) {
+		struct rte_mbuf *m = *next;
+		uint8_t *ip = rte_pktmbuf_mtod_offset(m, uint8_t *, link_len(gro, framing));
+		bool taken;
+
+		if (unlikely(!gro_is_long_enough(
+			    m, framing == FRAMING_OTHER ? IPOIB_LINK_LEN : link_len(gro, framing))))
+			break;
+		if (ip[0] == RTE_IPV4_VHL_DEF)
+			taken = join_or_open(gro, m, ip, framing, false);
+		else
+			taken = join_or_open(gro, m, ip, framing, true);
+		if (unlikely(!taken))
+			break;
+	}
 	return next - pkts;
 }
 
-/* Likewise a function for each link. */
-#define FAST_PACKETS_OF(link)                                                                      \
-	static uint32_t fast_packets_##link(struct rte_ipoib_gro *gro,                             \
-					    struct rte_mbuf *const *pkts, uint32_t n)              \
-	{                                                                                          \
-		return fast_packets_of(gro, pkts, n, RTE_IPOIB_GRO_LINK_##link);                   \
-	}
-
-FAST_PACKETS_OF(ETHER)
-FAST_PACKETS_OF(NATIVE)
-FAST_PACKETS_OF(UD)
-FAST_PACKETS_OF(IP)
-
-static uint32_t (*const fast_packets[])(struct rte_ipoib_gro *, struct rte_mbuf *const *,
-					uint32_t) = {
-	[RTE_IPOIB_GRO_LINK_ETHER] = fast_packets_ETHER,
-	[RTE_IPOIB_GRO_LINK_NATIVE] = fast_packets_NATIVE,
-	[RTE_IPOIB_GRO_LINK_UD] = fast_packets_UD,
-	[RTE_IPOIB_GRO_LINK_IP] = fast_packets_IP,
-};
+static __rte_always_inline uint32_t
+fast_packets(struct rte_ipoib_gro *gro, struct rte_mbuf *const *pkts, uint32_t n)
+{
+	if (gro->conf.link == RTE_IPOIB_GRO_LINK_ETHER)
+		return fast_loop(gro, pkts, n, FRAMING_ETHER);
+	if (gro->conf.link == RTE_IPOIB_GRO_LINK_NATIVE)
+		return fast_loop(gro, pkts, n, FRAMING_NATIVE);
+	return fast_loop(gro, pkts, n, FRAMING_OTHER);
+}
 
 #endif /* IPOIB_GRO_FAST_H */

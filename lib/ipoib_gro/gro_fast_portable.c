@@ -27,5 +27,5 @@ gro_vector_is_clear(gro_vector v, gro_vector mask)
 uint32_t
 ipoib_gro_fast_portable(struct rte_ipoib_gro *gro, struct rte_mbuf *const *pkts, uint32_t n)
 {
-	return fast_packets[gro->conf.link](gro, pkts, n);
+	return fast_packets(gro, pkts, n);
 }

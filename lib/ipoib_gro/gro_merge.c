@@ -18,10 +18,10 @@ struct rte_mbuf *
 ipoib_gro_close(struct rte_ipoib_gro *gro, struct gro_flow *f)
 {
 	uint32_t left = gro_headers_len(f->layout);
-	const uint8_t *spilled = f->hdr;
-	struct rte_mbuf *head = gro_close(gro, f, f->layout, false);
+	const uint8_t *spilled = gro_headers(f);
+	struct rte_mbuf *head = gro_close(gro, f, f->layout.l3_len, f->layout.udp, false);
 
-	if (head->data_len >= left)
+	if (!f->layout.spilled)
 		return head;
 	for (struct rte_mbuf *m = head; left > 0; m = m->next) {
 		uint32_t part = RTE_MIN(left, (uint32_t)m->data_len);
@@ -38,6 +38,7 @@ end_run(struct rte_ipoib_gro *gro, struct gro_flow *f, enum rte_ipoib_gro_reason
 {
 	struct rte_mbuf *m = ipoib_gro_close(gro, f);
 
+	gro->held_flows--;
 	gro->reasons[reason]++;
 	if (!gro->in_place)
 		*gro->out++ = m;
@@ -64,21 +65,52 @@ same_vlans(const struct rte_mbuf *a, const struct rte_mbuf *b)
 	       (!(a->ol_flags & GRO_QINQ_FLAGS) || a->vlan_tci_outer == b->vlan_tci_outer);
 }
 
+/* What tells flows apart and is not in their hash. */
+static bool
+same_sender(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const struct gro_packet *p)
+{
+	if (f->head->port != p->m->port)
+		return false;
+	switch (gro->conf.link) {
+	case RTE_IPOIB_GRO_LINK_ETHER:
+		return same_bytes(gro_headers(f), p->hdr, RTE_ETHER_ADDR_LEN,
+				  2 * RTE_ETHER_ADDR_LEN);
+	case RTE_IPOIB_GRO_LINK_NATIVE:
+		return same_bytes(gro_headers(f), p->hdr, GRH_QPN, GRH_DGID);
+	case RTE_IPOIB_GRO_LINK_UD:
+		return gro_same_source(gro, f, p->m) &&
+		       (!f->source.has_grh ||
+			same_bytes(gro_headers(f), p->hdr, GRH_SGID, GRH_DGID));
+	default:
+		return true;
+	}
+}
+
+/* Returns the run of the packet's flow, or NULL. */
+static struct gro_flow *
+find_run(struct rte_ipoib_gro *gro, const struct gro_packet *p, bool *bucket_full)
+{
+	struct gro_flow *f = *gro_bucket(gro, p->hash);
+	unsigned int depth = 0;
+
+	for (; f != NULL && !(f->hash == p->hash && same_sender(gro, f, p)); f = f->next)
+		depth++;
+	*bucket_full = depth == GRO_BUCKET_DEPTH;
+	return f;
+}
+
 static bool
 same_link(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const struct gro_packet *p)
 {
-	const uint8_t *a = f->hdr, *b = p->hdr;
+	const uint8_t *a = gro_headers(f), *b = p->hdr;
 
-	if (f->head->port != p->m->port || f->layout.l2_len != p->layout.l2_len ||
-	    !same_vlans(f->head, p->m))
+	if (f->layout.l2_len != p->layout.l2_len || !same_vlans(f->head, p->m))
 		return false;
 	switch (gro->conf.link) {
 	case RTE_IPOIB_GRO_LINK_NATIVE:
 		return same_bytes(a, b, GRH_FLAGS, IPOIB_LINK_LEN);
 	case RTE_IPOIB_GRO_LINK_UD:
-		if (f->source != p->source)
-			return false;
-		if (!gro_has_grh(p->source))
+		if (!f->source.has_grh)
 			return same_bytes(a, b, GRH_LEN, IPOIB_LINK_LEN);
 		return load32(a) == load32(b) && same_bytes(a, b, GRH_NEXT_HEADER, IPOIB_LINK_LEN);
 	default:
@@ -90,7 +122,7 @@ same_link(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const struc
 static bool
 same_ip(const struct gro_flow *f, const struct gro_packet *p)
 {
-	const uint8_t *a = f->hdr + f->layout.l2_len, *b = p->hdr + p->layout.l2_len;
+	const uint8_t *a = f->l3, *b = p->hdr + p->layout.l2_len;
 
 	if (f->layout.l3_len != p->layout.l3_len)
 		return false;
@@ -121,7 +153,7 @@ id_follows(const struct gro_flow *f, const uint8_t *ip)
 	uint16_t id = load_be16(ip + IPV4_AT(packet_id));
 
 	return id == f->next_id ||
-	       (f->totals.len == f->head->pkt_len && id == (uint16_t)(f->next_id - 1) &&
+	       (f->totals.len == 0 && id == (uint16_t)(f->next_id - 1) &&
 		(load_be16(ip + IPV4_AT(fragment_offset)) & RTE_IPV4_HDR_DF_FLAG));
 }
 
@@ -141,12 +173,12 @@ payload_mbufs(const struct gro_packet *p)
 static bool
 has_room(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const struct gro_packet *p)
 {
-	uint32_t len = f->totals.len + p->payload_len;
+	uint32_t len = f->head->pkt_len + f->totals.len + p->payload_len;
 
 	if (f->layout.udp && len - gro_headers_len(f->layout) > GRO_MAX_UDP_SEGMENTS * f->mss)
 		return false;
 	return len <= gro_max_len(gro, f->layout) &&
-	       f->totals.mbufs + payload_mbufs(p) <= gro->conf.max_segs;
+	       f->head->nb_segs + f->totals.mbufs + payload_mbufs(p) <= gro->conf.max_segs;
 }
 
 /* Returns GRO_MERGEABLE, or why the packet ends the run instead. */
@@ -160,7 +192,7 @@ judge(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const struct gr
 		return RTE_IPOIB_GRO_END_LINK_HEADER;
 	if (!same_ip(f, p))
 		return RTE_IPOIB_GRO_END_IP_HEADER;
-	first = f->hdr + layout.l2_len + layout.l3_len;
+	first = f->l3 + layout.l3_len;
 	next = p->hdr + layout.l2_len + layout.l3_len;
 	if (!layout.udp && load_be32(next + TCP_AT(sent_seq)) != f->next_seq)
 		return RTE_IPOIB_GRO_END_SEQUENCE;
@@ -177,12 +209,9 @@ judge(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const struct gr
 static uint16_t
 payload_checksum(const struct gro_packet *p)
 {
-	const uint8_t *l3 = p->hdr + p->layout.l2_len, *l4 = l3 + p->layout.l3_len;
-	uint64_t sum = gro_pseudo_sum(l3, p->layout, p->payload_len);
+	const uint8_t *l4 = p->hdr + p->layout.l2_len + p->layout.l3_len;
 
-	for (unsigned int i = 0; i < p->layout.l4_len; i += 4)
-		sum += load32(l4 + i);
-	return rte_ipoib_cksum_fold(sum);
+	return rte_ipoib_cksum_fold(p->pseudo_sum + rte_ipoib_cksum_partial(l4, p->layout.l4_len));
 }
 
 static void
@@ -215,10 +244,12 @@ suits_fast_path(const struct rte_ipoib_gro *gro, const struct gro_flow *f)
 {
 	const struct gro_layout layout = f->layout;
 
-	return !layout.udp && layout.l3_len <= IPV6_LEN && layout.l4_len <= GRO_FAST_TCP_LEN &&
-	       layout.l2_len == gro_link_len(gro->conf.link) && !(f->mss & 1) &&
-	       gro_mbuf_is_plain(f->head, gro_is_ipv6(layout)) &&
-	       !(f->hdr[layout.l2_len + layout.l3_len + TCP_AT(tcp_flags)] & RTE_TCP_CWR_FLAG);
+	return gro->fast_max_len[gro_is_ipv6(layout)] != 0 && !layout.udp &&
+	       layout.l3_len <= IPV6_LEN && layout.l4_len <= GRO_FAST_TCP_LEN &&
+	       layout.l2_len == gro->link_len && !(f->mss & 1) && gro_mbuf_is_sole(f->head) &&
+	       !(f->head->ol_flags & GRO_UNUSUAL_FLAGS) &&
+	       gro_is_long_enough(f->head, layout.l2_len) &&
+	       !(f->l3[layout.l3_len + TCP_AT(tcp_flags)] & RTE_TCP_CWR_FLAG);
 }
 
 static void
@@ -227,8 +258,8 @@ allow_fast_joins(const struct rte_ipoib_gro *gro, struct gro_flow *f)
 	uint32_t bytes = 0;
 
 	if (suits_fast_path(gro, f))
-		bytes = RTE_MIN(gro_max_len(gro, f->layout) - f->totals.len,
-				(gro->conf.max_segs - f->totals.mbufs) * f->mss);
+		bytes = RTE_MIN(gro_max_len(gro, f->layout) - f->head->pkt_len - f->totals.len,
+				(gro->conf.max_segs - 1 - f->totals.mbufs) * f->mss);
 	gro_allow_fast_joins(f, bytes);
 }
 
@@ -239,8 +270,8 @@ join(struct rte_ipoib_gro *gro, struct gro_flow *f, const struct gro_packet *p)
 	uint8_t closing = p->tcp_flags & TCP_CLOSING_FLAGS;
 	uint16_t checksum = payload_checksum(p);
 
-	/* The headers are of even length, so len tells whether the payload lands on an odd byte. */
-	f->totals.sum += f->totals.len & 1 ? rte_bswap16(checksum) : checksum;
+	/* A payload that lands on an odd byte has its bytes swapped in the sum. */
+	f->totals.sum += (f->mss + f->totals.len) & 1 ? rte_bswap16(checksum) : checksum;
 	f->next_seq += p->payload_len;
 	f->totals_seq = f->next_seq;
 	if (!gro_is_ipv6(layout)) {
@@ -253,7 +284,7 @@ join(struct rte_ipoib_gro *gro, struct gro_flow *f, const struct gro_packet *p)
 	append_payload(gro, f, p);
 
 	if (closing) {
-		f->hdr[layout.l2_len + layout.l3_len + TCP_AT(tcp_flags)] |= closing;
+		f->l3[layout.l3_len + TCP_AT(tcp_flags)] |= closing;
 		f->totals.sum += (uint16_t)~rte_cpu_to_be_16(closing);
 		end_run(gro, f, RTE_IPOIB_GRO_END_PUSH);
 	} else if (p->payload_len < f->mss) {
@@ -270,8 +301,7 @@ static void
 evict(struct rte_ipoib_gro *gro, const struct gro_packet *p, bool bucket_full)
 {
 	if (bucket_full)
-		end_run(gro, gro->buckets[p->hash & gro->bucket_mask],
-			RTE_IPOIB_GRO_END_TABLE_FULL);
+		end_run(gro, *gro_bucket(gro, p->hash), RTE_IPOIB_GRO_END_TABLE_FULL);
 	else if (gro->free == NULL)
 		end_run(gro, gro_oldest(gro), RTE_IPOIB_GRO_END_TABLE_FULL);
 	else if (gro->mbuf_room < p->m->nb_segs)
@@ -298,16 +328,18 @@ open_run(struct rte_ipoib_gro *gro, const struct gro_packet *p)
 	uint8_t *hdr = rte_pktmbuf_mtod(m, uint8_t *);
 	struct gro_flow **end, *f;
 
-	if (m->data_len < gro_headers_len(p->layout))
+	if (p->layout.spilled)
 		hdr = memcpy(gro->spill[gro->free - gro->flows], p->hdr,
 			     gro_headers_len(p->layout));
-	end = &gro->buckets[p->hash & gro->bucket_mask];
+	end = gro_bucket(gro, p->hash);
 	while (*end != NULL)
 		end = &(*end)->next;
-	f = gro_open(gro, end, p->hash, m, hdr, p->layout, GRO_KIND_ANY, m->pkt_len, m->nb_segs);
+	f = gro_open(gro, end, p->hash, m, hdr + p->layout.l2_len, p->layout.l2_len,
+		     p->layout.l3_len, p->layout.l4_len, m->pkt_len);
+	f->layout = p->layout;
 	gro->mbuf_room -= m->nb_segs;
 	f->tail = p->tail;
-	f->source = p->source;
+	gro_set_source(gro, f, m);
 	allow_fast_joins(gro, f);
 	gro_keep_place(gro, m);
 }
@@ -315,15 +347,16 @@ open_run(struct rte_ipoib_gro *gro, const struct gro_packet *p)
 void
 ipoib_gro_merge(struct rte_ipoib_gro *gro, struct rte_mbuf *m)
 {
-	struct gro_flow *f = NULL, **end = NULL;
+	struct gro_flow *f = NULL;
+	bool bucket_full = false;
 	enum rte_ipoib_gro_reason reason;
 	struct gro_packet p;
 
 	ipoib_gro_parse(gro, m, &p);
 	if (p.has_flow)
-		f = gro_lookup(gro, p.hash, &end);
+		f = find_run(gro, &p, &bucket_full);
 	if (f != NULL) {
-		f->totals = gro_totals(f, f->layout);
+		f->totals = gro_totals(f, f->layout.l3_len);
 		f->totals_seq = f->next_seq;
 		reason = p.verdict == GRO_MERGEABLE ? judge(gro, f, &p)
 						    : RTE_IPOIB_GRO_END_UNMERGEABLE;
@@ -340,7 +373,7 @@ ipoib_gro_merge(struct rte_ipoib_gro *gro, struct rte_mbuf *m)
 		return;
 	}
 	if (f == NULL)
-		evict(gro, &p, end == NULL);
+		evict(gro, &p, bucket_full);
 	if (gro->mbuf_room < m->nb_segs)
 		pass(gro, m, RTE_IPOIB_GRO_PASS_LIMIT);
 	else

@@ -18,9 +18,8 @@
 #define MAX_IPV6_EXTENSIONS 8
 #define VLAN_ID_MASK 0xfff
 
-/* The scope of gro_hash(): the input port, the VLAN IDs and the protocol. */
-#define SCOPE_UDP RTE_BIT64(16)
-#define SCOPE_VLAN_SHIFT 17
+/* The scope of gro_hash(): the VLAN IDs and the protocol. */
+#define SCOPE_UDP RTE_BIT32(24)
 
 struct parser {
 	struct gro_packet *p;
@@ -30,7 +29,7 @@ struct parser {
 	uint8_t protocol;
 	bool ipv6;
 	bool has_ports;
-	uint64_t vlans;
+	uint32_t vlans;
 };
 
 /* The first objection to a packet stands. */
@@ -52,7 +51,7 @@ need(const struct parser *s, uint32_t end)
 static void
 add_vlan(struct parser *s, uint16_t tci)
 {
-	s->vlans = (s->vlans << 12 | (tci & VLAN_ID_MASK)) & (RTE_BIT64(24) - 1);
+	s->vlans = (s->vlans << 12 | (tci & VLAN_ID_MASK)) & (SCOPE_UDP - 1);
 }
 
 /* Returns the EtherType, or 0 if the link header is cut short. */
@@ -112,6 +111,7 @@ parse_ipv4(struct parser *s)
 	return true;
 }
 
+/* AH is a protocol of its own here: its check value covers one segment, which so cannot merge. */
 static bool
 is_extension(uint8_t protocol)
 {
@@ -140,6 +140,7 @@ parse_ipv6(struct parser *s)
 	for (unsigned int n = 0; s->has_ports && is_extension(s->protocol); n++) {
 		uint8_t copy[4];
 		const uint8_t *ext = rte_pktmbuf_read(p->m, s->l4, sizeof(copy), copy);
+		size_t len = 0;
 
 		if (ext == NULL || n == MAX_IPV6_EXTENSIONS) {
 			object(p, ext ? RTE_IPOIB_GRO_PASS_IP_OPTIONS : RTE_IPOIB_GRO_PASS_LENGTH);
@@ -148,11 +149,9 @@ parse_ipv6(struct parser *s)
 		if (s->protocol == IPPROTO_FRAGMENT) {
 			object(p, RTE_IPOIB_GRO_PASS_FRAGMENT);
 			s->has_ports = (load_be16(ext + 2) & RTE_IPV6_EHDR_FO_MASK) == 0;
-			s->l4 += RTE_IPV6_FRAG_HDR_SIZE;
-		} else {
-			s->l4 += 8 * (ext[1] + 1);
 		}
-		s->protocol = ext[0];
+		s->protocol = rte_ipv6_get_next_ext(ext, s->protocol, &len);
+		s->l4 += len;
 	}
 	return true;
 }
@@ -164,7 +163,6 @@ find_flow(const struct rte_ipoib_gro *gro, struct parser *s)
 	const struct rte_mbuf *m = p->m;
 	uint32_t copy;
 	const void *ports = rte_pktmbuf_read(m, s->l4, sizeof(copy), &copy);
-	uint64_t scope, word = gro_source_word(gro, gro->conf.link, m);
 
 	if (ports == NULL) {
 		object(p, RTE_IPOIB_GRO_PASS_LENGTH);
@@ -174,10 +172,8 @@ find_flow(const struct rte_ipoib_gro *gro, struct parser *s)
 		add_vlan(s, m->vlan_tci_outer);
 	if (m->ol_flags & GRO_VLAN_FLAGS)
 		add_vlan(s, m->vlan_tci);
-	scope = m->port | s->vlans << SCOPE_VLAN_SHIFT | (p->layout.udp ? SCOPE_UDP : 0);
-	p->source = gro_source(word, gro_has_grh(word));
-	p->hash = gro_hash(gro, gro->conf.link, s->ipv6, gro_has_grh(word), p->hdr, p->hdr + s->l3,
-			   load32(ports), p->source, scope);
+	p->hash = gro_hash(gro, s->ipv6, p->hdr + s->l3, load32(ports),
+			   s->vlans | (p->layout.udp ? SCOPE_UDP : 0));
 	p->has_flow = true;
 }
 
@@ -221,6 +217,7 @@ parse_transport(const struct parser *s)
 	p->layout.l2_len = s->l3;
 	p->layout.l3_len = s->l4 - s->l3;
 	p->layout.l4_len = l4_len;
+	p->layout.spilled = p->m->data_len < s->l4 + l4_len;
 	p->payload_len = p->m->pkt_len - s->l4 - l4_len;
 	if (p->payload_len == 0)
 		object(p, RTE_IPOIB_GRO_PASS_NO_DATA);
@@ -250,35 +247,39 @@ check_mbufs(struct gro_packet *p)
 	}
 }
 
-static bool
-ipv4_checksum_is_good(const struct gro_packet *p)
-{
-	uint64_t claim = p->m->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK;
-	const uint8_t *ip = p->hdr + p->layout.l2_len;
-
-	if (claim != RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN)
-		return claim == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
-	return rte_ipoib_cksum_fold(rte_ipoib_cksum_ipv4_hdr(ip)) == UINT16_MAX;
-}
-
 /* With CKSUM_NONE the data are good and the field is not, so nothing can be derived from it. */
 static bool
 l4_checksum_is_good(const struct gro_packet *p)
 {
 	const struct gro_layout layout = p->layout;
 	uint64_t claim = p->m->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
-	uint64_t pseudo;
 	uint16_t sum;
 
 	if (claim != RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN && claim != RTE_MBUF_F_RX_L4_CKSUM_GOOD)
 		return false;
-	/* Extension headers can put other addresses in the pseudo-header than the ones we sum. */
+	/* Whoever vouched may have overlooked an address in the extension headers. */
 	if (claim == RTE_MBUF_F_RX_L4_CKSUM_GOOD && layout.l3_len <= IPV6_LEN)
 		return true;
-	pseudo = gro_pseudo_sum(p->hdr + layout.l2_len, layout, p->payload_len);
 	return rte_ipoib_cksum_mbuf(p->m, layout.l2_len + layout.l3_len,
 				    layout.l4_len + p->payload_len, &sum) == 0 &&
-	       rte_ipoib_cksum_fold(pseudo + sum) == UINT16_MAX;
+	       rte_ipoib_cksum_fold(p->pseudo_sum + sum) == UINT16_MAX;
+}
+
+static void
+check_checksums(const struct parser *s)
+{
+	struct gro_packet *p = s->p;
+	const uint8_t *ip = p->hdr + s->l3;
+
+	if (p->layout.l3_len <= IPV6_LEN)
+		p->pseudo_sum =
+			gro_pseudo_sum(ip, p->layout.l3_len, s->protocol, p->m->pkt_len - s->l4);
+	else if (rte_ipoib_cksum_pseudo(ip, p->layout.l3_len, s->protocol, p->m->pkt_len - s->l4,
+					&p->pseudo_sum) != 0)
+		object(p, RTE_IPOIB_GRO_PASS_IP_OPTIONS);
+	if (p->verdict == GRO_MERGEABLE &&
+	    !((s->ipv6 || gro_ipv4_checksum_is_good(p->m, ip)) && l4_checksum_is_good(p)))
+		object(p, RTE_IPOIB_GRO_PASS_CHECKSUM);
 }
 
 static bool
@@ -320,7 +321,6 @@ ipoib_gro_parse(const struct rte_ipoib_gro *gro, struct rte_mbuf *m, struct gro_
 		parse_transport(&s);
 	if (p->verdict == GRO_MERGEABLE)
 		check_mbufs(p);
-	if (p->verdict == GRO_MERGEABLE &&
-	    !((s.ipv6 || ipv4_checksum_is_good(p)) && l4_checksum_is_good(p)))
-		p->verdict = RTE_IPOIB_GRO_PASS_CHECKSUM;
+	if (p->verdict == GRO_MERGEABLE)
+		check_checksums(&s);
 }

@@ -13,12 +13,13 @@ headers = files('rte_ipoib_cksum.h', 'rte_ipoib_gro.h')
 deps += 'net'
 
 # Packing the fields of a flow into vectors, as the compiler would, costs more than storing them
-# one by one.
-cflags += cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-slp-vectorize')
+# one by one. Hoisting what IPv4 and IPv6 have in common spills registers.
+cflags += cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-slp-vectorize',
+        '-fno-code-hoisting')
 
 if host_machine.cpu_family().startswith('x86')
     objs += static_library('ipoib_gro_avx2', 'cksum_avx2.c', 'gro_fast_avx2.c',
-            c_args: [cflags, '-mavx2', '-mtune=haswell'],
+            c_args: [cflags, '-mavx2', '-mbmi2', '-mmovbe', '-mtune=haswell'],
             dependencies: static_rte_net,
             pic: true).extract_all_objects(recursive: true)
 endif

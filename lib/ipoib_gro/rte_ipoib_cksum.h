@@ -99,11 +99,29 @@ __rte_ipoib_cksum_word(const void *buf, size_t offset)
 	return word;
 }
 
+/* Adds 8 bytes to a sum of 64 bits, and the carry too. */
+static __rte_always_inline uint64_t
+__rte_ipoib_cksum_add(uint64_t sum, const void *buf, size_t offset)
+{
+	uint64_t word;
+	int carry;
+
+	memcpy(&word, (const uint8_t *)buf + offset, sizeof(word));
+	carry = __builtin_add_overflow(sum, word, &sum);
+	return sum + (uint64_t)carry;
+}
+
 /* Adding a word to its own halves swapped leaves their sum, carry included, in the upper half. */
 static __rte_always_inline uint32_t
 __rte_ipoib_cksum_fold32(uint64_t sum)
 {
 	return (uint32_t)((sum + (sum << 32 | sum >> 32)) >> 32);
+}
+
+static __rte_always_inline uint16_t
+__rte_ipoib_cksum_fold16(uint32_t sum)
+{
+	return (uint16_t)((sum + (sum << 16 | sum >> 16)) >> 16);
 }
 
 /* Sums len % 16 bytes. */
@@ -272,9 +290,7 @@ __rte_ipoib_cksum_buffer(const uint8_t *p, size_t len)
 static __rte_always_inline uint16_t
 rte_ipoib_cksum_fold(uint64_t sum)
 {
-	uint32_t word = __rte_ipoib_cksum_fold32(sum);
-
-	return (uint16_t)((word + (word << 16 | word >> 16)) >> 16);
+	return __rte_ipoib_cksum_fold16(__rte_ipoib_cksum_fold32(sum));
 }
 
 /**
@@ -385,10 +401,11 @@ rte_ipoib_cksum_pseudo_ipv4(const void *src, const void *dst, uint8_t proto, uin
 static __rte_always_inline uint64_t
 rte_ipoib_cksum_pseudo_ipv6(const void *src, const void *dst, uint8_t proto, uint32_t l4_len)
 {
-	return rte_ipoib_cksum_pseudo_ipv4(src, dst, proto, l4_len) +
-	       __rte_ipoib_cksum_word(src, 4) + __rte_ipoib_cksum_word(dst, 4) +
-	       __rte_ipoib_cksum_word(src, 8) + __rte_ipoib_cksum_word(dst, 8) +
-	       __rte_ipoib_cksum_word(src, 12) + __rte_ipoib_cksum_word(dst, 12);
+	uint64_t sum = ((uint64_t)l4_len + proto) * RTE_BE16(1);
+
+	sum = __rte_ipoib_cksum_add(__rte_ipoib_cksum_add(sum, src, 0), src, 8);
+	sum = __rte_ipoib_cksum_add(__rte_ipoib_cksum_add(sum, dst, 0), dst, 8);
+	return __rte_ipoib_cksum_fold32(sum);
 }
 
 #ifdef __cplusplus

@@ -51,11 +51,12 @@ static const char *const reason_names[RTE_IPOIB_GRO_REASONS] = {
 	[RTE_IPOIB_GRO_PASS_LIMIT] = "pass_limit",
 };
 
-static inline struct gro_layout
-usual_layout(uint8_t l2_len, bool ipv6)
-{
-	return (struct gro_layout){l2_len, ipv6 ? IPV6_LEN : IPV4_LEN, GRO_FAST_TCP_LEN, false};
-}
+static const uint8_t link_lens[] = {
+	[RTE_IPOIB_GRO_LINK_ETHER] = RTE_ETHER_HDR_LEN,
+	[RTE_IPOIB_GRO_LINK_NATIVE] = IPOIB_LINK_LEN,
+	[RTE_IPOIB_GRO_LINK_UD] = IPOIB_LINK_LEN,
+	[RTE_IPOIB_GRO_LINK_IP] = 0,
+};
 
 static int
 complete_conf(struct rte_ipoib_gro_conf *conf)
@@ -98,6 +99,31 @@ register_source_field(void)
 		GRO_LOG_ERR("no mbuf field for the UD source (%s): register fewer dynamic fields",
 			    rte_strerror(rte_errno));
 	return offset < 0 ? -ENOMEM : offset;
+}
+
+static void
+set_tcp_masks(struct rte_ipoib_gro *gro)
+{
+	for (size_t words = TCP_LEN / 4; words < RTE_DIM(gro->tcp_masks); words++) {
+		memset(gro->tcp_masks[words], 0xff, 4 * words);
+		memset(gro->tcp_masks[words] + TCP_AT(sent_seq), 0, sizeof(rte_be32_t));
+		memset(gro->tcp_masks[words] + TCP_AT(cksum), 0, sizeof(rte_be16_t));
+	}
+}
+
+/* Behind a GRH the LID may be any router's. */
+static void
+set_source_masks(struct rte_ipoib_gro *gro)
+{
+	static const struct rte_ipoib_gro_source masks[] = {
+		[false] = {.qpn = 0xffffff,
+			   .has_grh = 1,
+			   .lid = UINT16_MAX,
+			   .partition = UINT16_MAX},
+		[true] = {.qpn = 0xffffff, .has_grh = 1, .partition = UINT16_MAX},
+	};
+
+	memcpy(gro->source_masks, masks, sizeof(masks));
 }
 
 /* rte_rand() is only the fallback, since an application may have seeded it with a constant. */
@@ -160,10 +186,17 @@ rte_ipoib_gro_create(const struct rte_ipoib_gro_conf *conf)
 	}
 	gro->conf = full;
 	gro->source_offset = ret;
+	if (full.link == RTE_IPOIB_GRO_LINK_UD)
+		set_source_masks(gro);
 	gro->mbuf_room = full.max_mbufs;
-	for (unsigned int ipv6 = 0; ipv6 < 2 && full.max_segs > 1; ipv6++)
-		gro->fast_max_len[ipv6] =
-			gro_max_len(gro, usual_layout(gro_link_len(full.link), ipv6));
+	gro->link_len = link_lens[full.link];
+	if (full.max_segs > 1) {
+		gro->fast_max_len[false] = gro_max_len(
+			gro, (struct gro_layout){.l2_len = gro->link_len, .l3_len = IPV4_LEN});
+		gro->fast_max_len[true] = gro_max_len(
+			gro, (struct gro_layout){.l2_len = gro->link_len, .l3_len = IPV6_LEN});
+	}
+	set_tcp_masks(gro);
 	choose_hash_key(gro);
 #ifdef RTE_ARCH_X86
 	gro->avx2 = ipoib_gro_avx2_usable();
@@ -199,15 +232,12 @@ take(struct rte_ipoib_gro *gro, struct rte_mbuf *const *pkts, uint16_t n, struct
 	gro->packets_in += n;
 	gro->out = out;
 	for (struct rte_mbuf *const *end = pkts + n; pkts < end; pkts++) {
-		/* The fast path cannot verify, so there is no use in trying it. */
-		if ((*pkts)->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD) {
-			uint32_t taken = take_fast(gro, pkts, RTE_MIN(end - pkts, gro->mbuf_room));
+		uint32_t taken = take_fast(gro, pkts, RTE_MIN(end - pkts, gro->mbuf_room));
 
-			gro->mbuf_room -= taken;
-			pkts += taken;
-			if (pkts == end)
-				break;
-		}
+		gro->mbuf_room -= taken;
+		pkts += taken;
+		if (pkts == end)
+			break;
 		ipoib_gro_merge(gro, *pkts);
 	}
 	return gro->out - out;
@@ -218,10 +248,12 @@ close_oldest(struct rte_ipoib_gro *gro)
 {
 	struct gro_flow *f = gro_oldest(gro);
 
-	if (f->kind == GRO_KIND_USUAL_IPV4)
-		return gro_close(gro, f, usual_layout(f->layout.l2_len, false), true);
-	if (f->kind == GRO_KIND_USUAL_IPV6)
-		return gro_close(gro, f, usual_layout(f->layout.l2_len, true), true);
+	if (likely(!f->layout.udp && !f->layout.spilled)) {
+		if (f->layout.l3_len == IPV4_LEN)
+			return gro_close(gro, f, IPV4_LEN, false, true);
+		if (f->layout.l3_len == IPV6_LEN)
+			return gro_close(gro, f, IPV6_LEN, false, true);
+	}
 	return ipoib_gro_close(gro, f);
 }
 
@@ -239,6 +271,7 @@ end_runs(struct rte_ipoib_gro *gro, bool in_place, struct rte_mbuf **out, uint32
 		if (!in_place)
 			out[n] = m;
 	}
+	gro->held_flows -= n;
 	gro->reasons[reason] += n;
 	return n;
 }

@@ -17,7 +17,8 @@
  * and l4_len are set. Its other mbuf fields are those of its first segment.
  *
  * Of an input mbuf the library needs only the data, the port and ol_flags. It verifies the
- * checksums that ol_flags does not call good. One thread at a time may use a context.
+ * checksums that ol_flags does not call good. One thread at a time, of any process, may use a
+ * context.
  */
 
 #include <stdint.h>
@@ -95,7 +96,7 @@ enum rte_ipoib_gro_reason {
 	RTE_IPOIB_GRO_PASS_PROTOCOL,   /**< Not TCP, or UDP if enabled, over IP. */
 	RTE_IPOIB_GRO_PASS_LENGTH,     /**< Truncated, padded or malformed. */
 	RTE_IPOIB_GRO_PASS_FRAGMENT,   /**< An IP fragment. */
-	RTE_IPOIB_GRO_PASS_IP_OPTIONS, /**< IPv4 options, or over 256 bytes of headers. */
+	RTE_IPOIB_GRO_PASS_IP_OPTIONS, /**< IPv4 options, or too long or unknown headers. */
 	RTE_IPOIB_GRO_PASS_NO_DATA,    /**< No payload. */
 	RTE_IPOIB_GRO_PASS_TCP_FLAGS,  /**< SYN, RST or URG; PSH or FIN with no run to join. */
 	RTE_IPOIB_GRO_PASS_CHECKSUM,   /**< A bad checksum, or a UDP datagram without one. */

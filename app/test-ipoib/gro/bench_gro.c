@@ -41,6 +41,9 @@ struct subject {
 	bool theirs;   /* librte_gro */
 	bool one_call; /* rte_ipoib_gro_burst() */
 	bool verify;   /* the mbufs do not vouch for their checksums */
+	bool messages; /* each flow's last segment is shorter, and has PSH */
+	bool acks;     /* no payload */
+	bool udp;
 };
 
 static const struct subject subjects[] = {
@@ -52,6 +55,9 @@ static const struct subject subjects[] = {
 	{.name = "ud", .link = RTE_IPOIB_GRO_LINK_UD},
 	{.name = "ud_local", .link = RTE_IPOIB_GRO_LINK_UD, .no_grh = true},
 	{.name = "burst", .link = RTE_IPOIB_GRO_LINK_NATIVE, .one_call = true},
+	{.name = "messages", .link = RTE_IPOIB_GRO_LINK_NATIVE, .messages = true},
+	{.name = "acks", .link = RTE_IPOIB_GRO_LINK_NATIVE, .acks = true},
+	{.name = "udp", .link = RTE_IPOIB_GRO_LINK_NATIVE, .udp = true},
 	{.name = "verify", .link = RTE_IPOIB_GRO_LINK_NATIVE, .verify = true},
 };
 
@@ -131,10 +137,19 @@ make_packet(const struct contender *c, uint32_t number)
 	s.src_port += flow;
 	s.id = number / flows;
 	s.seq = s.id * len;
+	if (subject->messages && number >= packets - flows) {
+		s.flags |= RTE_TCP_PSH_FLAG;
+		len /= 2;
+	}
+	if (subject->acks)
+		len = 0;
+	if (subject->udp)
+		s.protocol = IPPROTO_UDP;
 	s.len = subject->verify ? len : 0;
 	s.ol_flags = subject->verify ? 0 : VOUCHED;
 	segment_to_frame(&s, &frame);
-	put_be(frame.bytes + frame.l3 + (s.ipv6 ? 4 : 2), 2, IP_PACKET_LEN - (s.ipv6 ? 40 : 0));
+	put_be(frame.bytes + frame.l3 + (s.ipv6 ? 4 : 2), 2,
+	       frame.payload + len - (s.ipv6 ? frame.l4 : frame.l3));
 	m = frame_to_mbuf(&frame, &s, pool, c->context);
 	rte_pktmbuf_append(m, len - s.len);
 	/* librte_gro does not parse. */
@@ -181,6 +196,8 @@ run_round(const struct contender *c)
 	rte_pktmbuf_free_bulk(out, n);
 	if (c->subject->one_call)
 		expected = packets / BURST * RTE_MIN(flows, (uint32_t)BURST);
+	if (c->subject->acks || c->subject->udp)
+		expected = packets;
 	if (total + n != expected || !rte_mempool_full(pool))
 		rte_exit(EXIT_FAILURE, "%s made %u packets, not %u, or leaked mbufs\n",
 			 c->subject->name, total + n, expected);

@@ -32,7 +32,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size == 0)
 		return 0;
 	rte_vect_set_max_simd_bitwidth(data[0] & 1 ? RTE_VECT_SIMD_128 : RTE_VECT_SIMD_256);
-	if (scenario_run((struct dice){.bytes = data + 1, .left = size - 1}, data[0] & 6, NULL)) {
+	if (scenario_run((struct dice){.bytes = data + 1, .left = size - 1}, data[0] / 2 % WAYS,
+			 NULL)) {
 		fflush(stdout);
 		abort();
 	}

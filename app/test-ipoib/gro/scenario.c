@@ -5,6 +5,7 @@
 /* The traffic behind scenario.h. A roll of 0 is always the uneventful choice. */
 
 #include "scenario.h"
+#include "gro.h"
 
 #define FLOWS 6
 #define PACKETS 200
@@ -144,6 +145,9 @@ change_flow(struct dice *dice, struct segment *flow)
 		break; /* the priority */
 	case 10:
 		flow->ip_options = flow->ipv6 && !flow->ip_options;
+		/* The trial could not tell the ends of a route in a fuzzer's bytes. */
+		if (flow->ipv6 && dice->bytes == NULL)
+			flow->route = roll(dice, ROUTE_UNKNOWN_TYPE + 1);
 		break;
 	default:
 		flow->flags ^= RTE_TCP_ECE_FLAG;
@@ -208,7 +212,7 @@ change_packet(struct dice *dice, struct segment *s)
 }
 
 static void
-next_packet(struct dice *dice, struct segment *flow, bool fixed_id, bool vouch, struct segment *s)
+next_packet(struct dice *dice, struct segment *flow, bool fixed_id, enum way way, struct segment *s)
 {
 	if (roll(dice, 16) == 15)
 		change_flow(dice, flow);
@@ -219,12 +223,12 @@ next_packet(struct dice *dice, struct segment *flow, bool fixed_id, bool vouch, 
 	if (roll(dice, 10) == 9)
 		for (unsigned int i = 0; i < RTE_DIM(s->splits); i++)
 			s->splits[i] = roll(dice, 128);
-	if (vouch) {
+	if (way == WAY_VOUCHED || (way == WAY_MIXED && (s->junk & 1)))
 		s->ol_flags |= s->bad_ip_checksum ? RTE_MBUF_F_RX_IP_CKSUM_BAD
 						  : RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+	if (way == WAY_VOUCHED || (way == WAY_MIXED && (s->junk & 2)))
 		s->ol_flags |=
 			s->bad_payload ? RTE_MBUF_F_RX_L4_CKSUM_BAD : RTE_MBUF_F_RX_L4_CKSUM_GOOD;
-	}
 	flow->seq += s->len;
 	flow->id += !fixed_id;
 }
@@ -273,23 +277,26 @@ deliver(struct dice *dice, bool hold, uint64_t now)
 }
 
 int
-scenario_run(struct dice dice, bool vouch, struct rte_ipoib_gro_stats *stats)
+scenario_run(struct dice dice, enum way way, struct rte_ipoib_gro_stats *stats)
 {
 	bool hold = roll(&dice, 2), fixed_id = roll(&dice, 4) == 3;
 	uint32_t burst = PICK(&dice, 32, 8, 2, 200), flow = 0;
 	struct segment flows[FLOWS], s[2];
 	struct rte_ipoib_gro_conf conf;
+	struct rte_ipoib_gro *gro;
 	uint64_t now = 0;
 
 	choose_conf(&dice, &conf);
 	choose_flows(&dice, conf.link, flows);
-	trial_begin(&conf);
+	gro = trial_begin(&conf);
+	if (way == WAY_GENERAL)
+		memset(gro->fast_max_len, 0, sizeof(gro->fast_max_len));
 	for (uint32_t n = 0; n < PACKETS && (dice.bytes == NULL || dice.left > 0); n++) {
 		if (roll(&dice, 3) == 2)
 			flow = roll(&dice, FLOWS);
-		next_packet(&dice, &flows[flow], fixed_id, vouch, &s[0]);
+		next_packet(&dice, &flows[flow], fixed_id, way, &s[0]);
 		if (roll(&dice, 64) == 63) { /* reordering */
-			next_packet(&dice, &flows[flow], fixed_id, vouch, &s[1]);
+			next_packet(&dice, &flows[flow], fixed_id, way, &s[1]);
 			add_packet(&dice, &s[1], flow);
 			n++;
 		}

@@ -16,11 +16,20 @@ struct dice {
 	uint64_t seed;
 };
 
+/* The way makes no difference to the result. */
+enum way {
+	WAY_GENERAL, /* the library verifies, with its fast path turned off */
+	WAY_VERIFIED,
+	WAY_VOUCHED, /* the mbufs say whether their checksums are good */
+	WAY_MIXED,   /* some of them do, for one checksum or both */
+	WAYS,
+};
+
 /*
  * Interleaves similar flows with loss, duplicates, reordering, flags, options and corruption, under
- * random limits. A fuzzer's input may also write any bytes anywhere. With vouch, the mbufs say
- * whether their checksums are good. Returns the result of trial_end().
+ * random limits. A fuzzer's input may also write any bytes anywhere. Returns the result of
+ * trial_end().
  */
-int scenario_run(struct dice dice, bool vouch, struct rte_ipoib_gro_stats *stats);
+int scenario_run(struct dice dice, enum way way, struct rte_ipoib_gro_stats *stats);
 
 #endif /* TEST_GRO_SCENARIO_H */

@@ -93,6 +93,19 @@ put_ipv6(const struct segment *s, uint8_t *p)
 	put_be(p + 24, 4, 0x20010db8);
 	put_be(p + 36, 4, 0xfedcba98);
 	p += 40;
+	if (s->route != ROUTE_NONE) {
+		static const uint8_t beginnings[][8] = {
+			[ROUTE_SEGMENTS] = {0, 2, 4, 1},
+			[ROUTE_HOME_ADDRESS] = {0, 2, 1, 2, 0, 0, 201, 16},
+			[ROUTE_UNKNOWN_TYPE] = {0, 2, 253, 1},
+		};
+
+		*next = s->route == ROUTE_HOME_ADDRESS ? IPPROTO_DSTOPTS : IPPROTO_ROUTING;
+		next = memcpy(p, beginnings[s->route], 8);
+		put_be(p + 8, 4, 0x20010db8);
+		put_be(p + 20, 4, 0x13572468);
+		p += 24;
+	}
 	if (s->ip_options) {
 		*next = IPPROTO_DSTOPTS;
 		next = p;
@@ -142,7 +155,7 @@ frame_seal(struct frame *frame, bool ipv6, uint8_t protocol)
 	uint8_t *ip = frame->bytes + frame->l3, *l4 = frame->bytes + frame->l4;
 	uint8_t *field = l4 + (protocol == IPPROTO_TCP ? 16 : 6);
 	uint32_t l4_len = frame->len - frame->l4;
-	uint16_t sums[4], checksum;
+	uint16_t sums[5], checksum;
 
 	if (ipv6) {
 		put_be(ip + 4, 2, frame->len - frame->l3 - 40);
@@ -155,7 +168,8 @@ frame_seal(struct frame *frame, bool ipv6, uint8_t protocol)
 	if (protocol != IPPROTO_TCP)
 		put_be(l4 + 4, 2, l4_len);
 	put_be(field, 2, 0);
-	sums[0] = ipv6 ? rte_raw_cksum(ip + 8, 32) : rte_raw_cksum(ip + 12, 8);
+	sums[0] = ipv6 ? rte_raw_cksum(frame->bytes + frame->src, 16) : rte_raw_cksum(ip + 12, 8);
+	sums[4] = ipv6 ? rte_raw_cksum(frame->bytes + frame->dst, 16) : 0;
 	sums[1] = rte_cpu_to_be_16(protocol);
 	sums[2] = rte_cpu_to_be_16(l4_len);
 	sums[3] = rte_raw_cksum(l4, l4_len);
@@ -176,6 +190,10 @@ segment_to_frame(const struct segment *s, struct frame *frame)
 	frame->l3 = p - start;
 	p = s->ipv6 ? put_ipv6(s, p) : put_ipv4(s, p);
 	frame->l4 = p - start;
+	frame->src = frame->l3 + 8;
+	frame->dst = frame->l3 + 24;
+	if (s->route != ROUTE_NONE && !s->route_not_summed)
+		*(s->route == ROUTE_HOME_ADDRESS ? &frame->src : &frame->dst) = frame->l3 + 48;
 	p = put_transport(s, p);
 	frame->payload = p - start;
 	for (uint32_t i = 0; i < s->len; i++)

@@ -17,6 +17,14 @@
 #define FRAME_MAX (UINT16_MAX + 256)
 #define VOUCHED (RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD)
 
+/* An IPv6 extension header that bears on the pseudo-header. */
+enum route {
+	ROUTE_NONE,
+	ROUTE_SEGMENTS, /* with a segment left */
+	ROUTE_HOME_ADDRESS,
+	ROUTE_UNKNOWN_TYPE,
+};
+
 /* A packet, described. A link ignores the fields that it has no place for. */
 struct segment {
 	enum rte_ipoib_gro_link link;
@@ -38,6 +46,7 @@ struct segment {
 	uint16_t fragment;  /* as in IPv4; IPv6 gets a fragment header for MF or an offset */
 	uint8_t ip_options; /* 8-byte units of IPv4 options or IPv6 destination options */
 	uint8_t ip_option_value;
+	enum route route;
 	uint8_t protocol;
 
 	uint16_t src_port;
@@ -51,6 +60,7 @@ struct segment {
 
 	bool bad_ip_checksum;
 	bool bad_payload;
+	bool route_not_summed;
 	bool no_udp_checksum;
 	int32_t excess; /* bytes of padding or, if negative, bytes cut off */
 
@@ -63,6 +73,9 @@ struct frame {
 	uint32_t l3;
 	uint32_t l4;
 	uint32_t payload;
+	/* For IPv6, where the addresses of the pseudo-header lie. */
+	uint32_t src;
+	uint32_t dst;
 	uint8_t bytes[FRAME_MAX];
 };
 

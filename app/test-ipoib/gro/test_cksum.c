@@ -171,7 +171,7 @@ test_headers_at_every_alignment(void)
 #define ADDR6(last) 0x20, 1, 0xd, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, last
 
 /* In the IP header the source ends in 1 and the destination in 2. */
-static const struct route {
+static const struct route_case {
 	const char *name;
 	int first_header;
 	uint8_t len;
@@ -212,7 +212,7 @@ static const struct route {
 static int
 test_pseudo_header_has_the_ends_of_the_route(void)
 {
-	for (const struct route *r = routes; r < routes + RTE_DIM(routes); r++) {
+	for (const struct route_case *r = routes; r < routes + RTE_DIM(routes); r++) {
 		const uint8_t v4[] = {0x45 + r->len / 4, [12] = 192, 0, 2, 1, 192, 0, 2, 2};
 		const uint8_t v6[] = {0x60, [6] = r->first_header, 64, ADDR6(1), ADDR6(2)};
 		const uint8_t ends4[] = {192, 0, 2, r->src, 192, 0, 2, r->dst};

@@ -4,10 +4,13 @@
 
 /* Suite ipoib_gro_context_autotest: time, limits, eviction, ownership and the interface's edges. */
 
+#include <dlfcn.h>
+
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_gso.h>
+#include <rte_malloc.h>
 
 #include "gro.h"
 #include "test.h"
@@ -142,11 +145,12 @@ test_crafted_flows_cannot_lengthen_a_lookup(void)
 	int crafted = 0;
 
 	s.len = 100;
-	for (uint32_t qpn = 1; crafted < 40; qpn++) {
-		s.source.qpn = qpn;
+	for (uint32_t i = 0; crafted < 40; i++) {
+		s.src_port = i;
+		s.host = i >> 16;
 		segment_to_frame(&s, &frame);
-		if (gro_hash(gro, conf.link, false, false, frame.bytes, frame.bytes + frame.l3,
-			     load32(frame.bytes + frame.l4), 0, s.port) &
+		if (gro_hash(gro, false, frame.bytes + frame.l3, load32(frame.bytes + frame.l4),
+			     0) &
 		    gro->bucket_mask)
 			continue;
 		trial_add(&s, crafted++);
@@ -157,25 +161,25 @@ test_crafted_flows_cannot_lengthen_a_lookup(void)
 	return trial_end(NULL);
 }
 
-/* With a key of zeros and no link header, every flow hashes to zero. */
+/* With its addresses and ports as the key, every flow that has either hashes to zero. */
 static int
 test_flows_with_one_hash_do_not_merge(void)
 {
-	struct rte_ipoib_gro *gro;
-	struct segment s = flows[0];
+	struct rte_ipoib_gro *gro = trial_begin(&conf);
 
-	s.link = conf.link = RTE_IPOIB_GRO_LINK_IP;
-	gro = trial_begin(&conf);
-	memset(gro->hash_key, 0, sizeof(gro->hash_key));
-	for (int flow = 0; flow < 5; flow++, advance(&s)) {
-		s.port += flow == 1;
-		s.src_port += flow == 2;
+	segment_to_frame(&flows[0], &frame);
+	gro->hash_key[0] = load64(frame.bytes + frame.l3 + IPV4_AT(src_addr));
+	gro->hash_key[1] = load32(frame.bytes + frame.l4);
+	for (int flow = 0; flow < 6; flow++, advance(&flows[0])) {
+		struct segment s = flows[0];
+
+		s.src_port += flow == 1;
 		s.host += flow == 3;
-		s.ipv6 = flow == 4;
+		s.ipv6 = flow == 5;
 		trial_add(&s, flow);
 	}
 	trial_push(0);
-	ASSERT_OUTPUT("0 1 2 3");
+	ASSERT_OUTPUT("0 1 2 3 4");
 	return trial_end(NULL);
 }
 
@@ -188,6 +192,24 @@ test_contexts_have_different_hash_keys(void)
 	rte_ipoib_gro_free(a);
 	rte_ipoib_gro_free(b);
 	return TEST_SUCCESS;
+}
+
+/* Code and static data lie at other addresses in a secondary process. */
+static int
+test_context_points_into_no_program_or_library(void)
+{
+	struct rte_ipoib_gro *gro = trial_begin(&conf);
+	void *const *words = (void *const *)gro;
+	Dl_info found;
+	size_t size;
+
+	push("01201", 0);
+	TEST_ASSERT_SUCCESS(rte_malloc_validate(gro, &size), "not on EAL's heap");
+	TEST_ASSERT(dladdr(flows, &found) != 0, "dladdr() does not know static data");
+	for (size_t i = 0; i < size / sizeof(*words); i++)
+		TEST_ASSERT(dladdr(words[i], &found) == 0, "word %zu points into %s", i,
+			    found.dli_fname);
+	return trial_end(NULL);
 }
 
 static int
@@ -330,6 +352,7 @@ static struct unit_test_suite suite = {
 			TEST_CASE_ST(reset, NULL, test_crafted_flows_cannot_lengthen_a_lookup),
 			TEST_CASE_ST(reset, NULL, test_flows_with_one_hash_do_not_merge),
 			TEST_CASE_ST(reset, NULL, test_contexts_have_different_hash_keys),
+			TEST_CASE_ST(reset, NULL, test_context_points_into_no_program_or_library),
 			TEST_CASE_ST(reset, NULL, test_every_truncation_passes_through),
 			TEST_CASE_ST(reset, NULL, test_cloned_data_is_not_rewritten),
 			TEST_CASE_ST(reset, NULL, test_wrongly_vouched_corruption_stays_detectable),

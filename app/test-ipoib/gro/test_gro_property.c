@@ -14,30 +14,32 @@
 #define DEFAULT_SEEDS 1000
 
 static int
-run_seed(uint64_t seed, bool vouch, uint16_t simd, struct rte_ipoib_gro_stats *stats)
+run_seed(uint64_t seed, enum way way, uint16_t simd, struct rte_ipoib_gro_stats *stats)
 {
 	uint16_t before = rte_vect_get_max_simd_bitwidth();
 	int ret;
 
 	rte_vect_set_max_simd_bitwidth(simd);
-	ret = scenario_run((struct dice){.seed = seed * 0x9e3779b97f4a7c15u}, vouch, stats);
+	ret = scenario_run((struct dice){.seed = seed * 0x9e3779b97f4a7c15u}, way, stats);
 	rte_vect_set_max_simd_bitwidth(before);
 	return ret;
 }
 
-/* Packets that are not vouched for take the general path, so it is the fast path's reference. */
+/* The general path is the fast path's reference. */
 static int
 run_on_every_path(uint64_t seed, struct rte_ipoib_gro_stats *stats)
 {
 	static const uint16_t widths[] = {RTE_VECT_SIMD_128, RTE_VECT_SIMD_256};
 	char expected[5 * TRIAL_MAX_PACKETS];
 
-	TEST_ASSERT_SUCCESS(run_seed(seed, false, widths[seed & 1], stats), "general path");
+	TEST_ASSERT_SUCCESS(run_seed(seed, WAY_GENERAL, widths[seed & 1], stats), "general path");
 	snprintf(expected, sizeof(expected), "%s", trial_output());
-	for (unsigned int i = 0; i < RTE_DIM(widths); i++) {
+	for (enum way way = WAY_VERIFIED; way < WAYS; way++) {
+		uint16_t width = widths[(seed + way) & 1];
 		struct rte_ipoib_gro_stats fast;
 
-		TEST_ASSERT_SUCCESS(run_seed(seed, true, widths[i], &fast), "%u bits", widths[i]);
+		TEST_ASSERT_SUCCESS(run_seed(seed, way, width, &fast), "way %d, %u bits", way,
+				    width);
 		TEST_ASSERT(strcmp(trial_output(), expected) == 0 &&
 				    memcmp(fast.reasons, stats->reasons, sizeof(fast.reasons)) == 0,
 			    "the paths differ:\n%s\n%s", expected, trial_output());

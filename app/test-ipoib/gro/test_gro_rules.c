@@ -308,6 +308,43 @@ test_only_identical_ipv6_extensions_merge(void)
 }
 
 static int
+test_checksum_covers_the_ends_of_a_route(void)
+{
+	for (enum route route = ROUTE_SEGMENTS; route <= ROUTE_HOME_ADDRESS; route++) {
+		reset();
+		versions = IPV6;
+		for (unsigned int i = 0; i < 5; i++)
+			s[i].route = route;
+		TEST_ASSERT_SUCCESS(expect(5, "0-4", END(FLUSH)), "sound, route %d", route);
+		TEST_ASSERT_SUCCESS(TRAVELS_ALONE(route_not_summed, true, CHECKSUM),
+				    "bad, route %d", route);
+	}
+	return TEST_SUCCESS;
+}
+
+static int
+test_unknown_route_is_not_called_a_bad_checksum(void)
+{
+	versions = IPV6;
+	return TRAVELS_ALONE(route, ROUTE_UNKNOWN_TYPE, IP_OPTIONS);
+}
+
+static int
+test_vouched_and_verified_segments_merge(void)
+{
+	s[1].ol_flags = s[4].ol_flags = VOUCHED;
+	s[2].ol_flags = RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+	s[3].ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+	TEST_ASSERT_SUCCESS(expect(6, "0-5", END(FLUSH)), "all sound");
+	s[2].bad_payload = true;
+	TEST_ASSERT_SUCCESS(expect(6, "0-1 2 3-5", PASS(CHECKSUM)), "vouched for IP alone");
+	versions = IPV4;
+	s[2].bad_payload = false;
+	s[3].bad_ip_checksum = true;
+	return expect(6, "0-2 3 4-5", PASS(CHECKSUM));
+}
+
+static int
 test_overlong_headers_keep_their_place(void)
 {
 	versions = IPV6;
@@ -569,6 +606,9 @@ static struct unit_test_suite suite = {
 			TEST_CASE_ST(reset, NULL, test_flow_label_splits),
 			TEST_CASE_ST(reset, NULL, test_ipv4_options_never_merge),
 			TEST_CASE_ST(reset, NULL, test_only_identical_ipv6_extensions_merge),
+			TEST_CASE_ST(reset, NULL, test_checksum_covers_the_ends_of_a_route),
+			TEST_CASE_ST(reset, NULL, test_unknown_route_is_not_called_a_bad_checksum),
+			TEST_CASE_ST(reset, NULL, test_vouched_and_verified_segments_merge),
 			TEST_CASE_ST(reset, NULL, test_overlong_headers_keep_their_place),
 			TEST_CASE_ST(reset, NULL, test_fragment_travels_alone),
 			TEST_CASE_ST(reset, NULL, test_padded_or_truncated_packet_travels_alone),

@@ -31,6 +31,7 @@ struct input {
 	uint8_t *bytes;
 	struct rte_mbuf *shared;
 	struct rte_ipoib_gro_source source;
+	enum route route;
 	int flow;
 	bool unreliable;
 	bool out;
@@ -105,6 +106,7 @@ add(const struct frame *frame, const struct segment *s, int flow, bool unreliabl
 	inputs[trial.added++] = (struct input){
 		.bytes = memcpy(bytes, frame->bytes, frame->len),
 		.source = s->source,
+		.route = s->route,
 		.flow = flow,
 		.unreliable = unreliable,
 	};
@@ -243,10 +245,13 @@ check_merged(const struct rte_mbuf *m, const uint32_t *members, uint32_t n)
 {
 	uint8_t protocol = m->l4_len == 8 ? IPPROTO_UDP : IPPROTO_TCP;
 	bool ipv6 = whole.bytes[m->l2_len] >> 4 == 6;
+	enum route route = inputs[members[0]].route;
 
 	whole.l3 = m->l2_len;
 	whole.l4 = whole.l3 + m->l3_len;
 	whole.payload = whole.l4 + m->l4_len;
+	piece.src = whole.l3 + (route == ROUTE_HOME_ADDRESS ? 48 : 8);
+	piece.dst = whole.l3 + (route == ROUTE_SEGMENTS ? 48 : 24);
 	CHECK((m->ol_flags & RTE_MBUF_F_RX_LRO) &&
 		      (m->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD &&
 		      (ipv6 ||

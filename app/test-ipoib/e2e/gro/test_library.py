@@ -44,7 +44,7 @@ def build_fuzzer():
 def seeds():
     """Uneventful traffic on each link and path, from which the fuzzer finds the events."""
     return [bytes([path, hold, 0, 0, link] + [0] * 200)
-            for path in (0, 2, 3) for hold in (0, 1) for link in range(4)]
+            for path in (0, 2, 3, 4, 5, 6) for hold in (0, 1) for link in range(4)]
 
 
 def test_fuzzer_finds_nothing(fuzzer):
@@ -59,24 +59,35 @@ def test_fuzzer_finds_nothing_in_ten_minutes(fuzzer):
     assert runs > 10000
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("flows, limit", [(1, 130), (8, 130), (32, 130), (1024, 150)])
-@pytest.mark.parametrize("simd_bits, subjects", [
-    (256, ["ether", "native", "ud", "ud_local", "ether6", "native6"]),
-    (128, ["ether", "native"])], ids=["avx2", "portable"])
-def test_instructions_per_packet(flows, limit, simd_bits, subjects):
+# The most instructions per packet, by EAL's SIMD limit, for runs of 4 segments.
+LIMITS = {
+    256: {"ether": 114, "ether6": 118, "native": 114, "native6": 120, "ud": 125, "ud_local": 120,
+          "burst": 116, "verify": 500, "messages": 300, "acks": 310, "udp": 220},
+    128: {"ether": 127, "native": 130, "ud": 141, "verify": 920},
+}
+
+
+@pytest.mark.parametrize("flows", [8, *(pytest.param(n, marks=pytest.mark.full)
+                                        for n in (1, 32, 1024))])
+@pytest.mark.parametrize("simd_bits", LIMITS, ids=["avx2", "portable"])
+def test_instructions_per_packet(flows, simd_bits):
     if json.loads(cost.RECORDED.read_text())["compiler"] != cost.compiler() or \
             "vector" not in cost.paths():
         pytest.skip("the limits are for the recorded compiler, on a CPU with AVX2")
-    # A run whose random hash key makes flows share a bucket costs a little more.
-    runs = [callgrind.profile(
-        [BUILD / "app/test-ipoib/gro/ipoib-gro-bench", *EAL,
-         f"--force-max-simd-bitwidth={simd_bits}", "--", "gro", "2", str(flows), *subjects],
-        ["rte_ipoib_gro_push", "rte_ipoib_gro_flush"]).parts for _ in range(3)]
-    counts = {name: min(run[name] for run in runs) for name in subjects}
-    for name in subjects:
-        allowed = 1.25 * counts[name[:-1]] if name.endswith("6") else limit * max(4 * flows, 32)
-        assert 0 < counts[name] <= allowed, name
+    # One call merges nothing if every packet of its burst has another flow.
+    left = {name: limit for name, limit in LIMITS[simd_bits].items()
+            if name != "burst" or flows <= 8}
+    # A random hash key that makes flows share a bucket costs a little more, so a miss is retried.
+    for _ in range(5):
+        counts = callgrind.profile(
+            [BUILD / "app/test-ipoib/gro/ipoib-gro-bench", *EAL,
+             f"--force-max-simd-bitwidth={simd_bits}", "--", "gro", "2", str(flows), *left],
+            ["rte_ipoib_gro_push", "rte_ipoib_gro_burst", "rte_ipoib_gro_flush"]).parts
+        costs = {name: counts[name] / max(4 * flows, 32) for name in left}
+        left = {name: limit for name, limit in left.items() if not 0 < costs[name] <= limit}
+        if not left:
+            break
+    assert not left, costs
 
 
 def test_library_exports_what_its_headers_declare_and_needs_only_dpdk():
