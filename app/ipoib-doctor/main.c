@@ -23,7 +23,7 @@
 #define EXIT_USAGE 2
 #define DEFAULT_TIME_LIMIT 55
 /* Far more than the slowest SA makes the checks take. */
-#define HUNG_SECONDS 180
+#define HUNG_SECONDS 240
 
 static const char usage[] =
 	"Usage: dpdk-ipoib-doctor [OPTION...]\n"
@@ -157,6 +157,7 @@ examine(struct job *job)
 	check_connected_mode(&job->subject);
 	if (port_uses_rdmacm())
 		check_ibacm();
+	alarm(HUNG_SECONDS);
 	if (job->peer.family != 0)
 		check_peer(&job->subject, &job->peer, &job->source);
 }

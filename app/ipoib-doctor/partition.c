@@ -16,6 +16,7 @@
 #define CHECK "broadcast-group"
 #define IPV6_MIN_MTU 1280
 #define SLOW_SA_MS 500
+#define SLOW_JOIN_MS 3000
 /* The driver works with an SA that takes 10 s, and has to learn that by waiting in vain. */
 #define LONGEST_JOIN_MS 30000
 #define UNEXPLAINED_JOIN_MS 15000
@@ -115,11 +116,18 @@ static bool
 check_broadcast_group(struct subject *subject)
 {
 	enum sa_state sa = subject->umad ? ask_sa(subject) : SA_NOT_ASKED;
-	int joiner = port_probe(subject, NULL), port = -1;
-	bool joined = joiner >= 0 && wait_for_group(subject, joiner, sa);
+	uint64_t start = now_ns();
+	int joiner, port = -1;
+	bool joined;
 
-	/* Beside ib0 the kernel grants the join by itself, though no peer could be reached. */
-	if (joiner >= 0 && (sa >= SA_BUSY || (!joined && !was_refused()))) {
+	if (sa == SA_STOPPED)
+		return report_sa(subject, sa);
+	joiner = port_probe(subject, NULL);
+	joined = joiner >= 0 && wait_for_group(subject, joiner, sa);
+	/* Through rdma_cm that was a join and a path query. Less time is the host's own doing. */
+	if (sa == SA_NOT_ASKED && now_ns() - start > SLOW_JOIN_MS * UINT64_C(1000000))
+		subject->sa_ms = (now_ns() - start) / 2000000;
+	if (joiner >= 0 && !joined && (sa >= SA_BUSY || !was_refused())) {
 		report_sa(subject, sa);
 	} else {
 		/* Only a start shows whether the QPs may have the group's Q_Key. */

@@ -144,6 +144,27 @@ def test_connected_mode_depends_on_who_holds_the_class_and_not_on_the_module():
         assert held["verdict"] == "warning" and "it holds" in held["finding"]
 
 
+@pytest.mark.full
+def test_a_slow_sa_is_a_warning_without_umad_too(lab):
+    Kernel(lab, "h1", "192.0.2.1/24")
+    lab.set("subnet", sa_delay_ms=3500)
+    report = examine(lab, "h1")
+    assert report["vdev"] and "slow" in report["checks"]["sa"]["finding"]
+
+
+def test_ibacm_is_a_warning_where_the_kernel_asks_for_paths(lab):
+    fake = ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs none /run; : >/run/ibacm.pid; exec "$@"',
+            "sh"]
+    assert "ibacm" not in examine(lab, "h1", wrapper=fake)["checks"]
+    Kernel(lab, "h1", "192.0.2.1/24")
+    assert "stop ibacm" in examine(lab, "h1", wrapper=fake)["checks"]["ibacm"]["cure"]
+
+
+def test_a_source_that_is_the_hosts_own_is_named(lab):
+    report = examine(lab, "h1", "--ping=192.0.2.1", "--source=127.0.0.1")
+    assert_only_problem(report, "ping", "--source 127.0.0.1 is in use", "--source")
+
+
 def test_a_privileged_q_key_is_one_problem():
     with Lab(hosts=1, partitions="Default=0x7fff, ipoib, Q_Key=0x80000b1b : ALL=full;") as lab:
         report = examine(lab, "h1", "--self-test")
@@ -175,10 +196,16 @@ def test_ping_reaches_linux(lab):
             assert check["verdict"] == "ok" and finding in check["finding"]
         assert_only_problem(examine(lab, "h1", "--ping=192.0.2.2", "--source=192.0.2.1"), "ping",
                             "--source 192.0.2.1 is in use", "--source another")
-        assert_only_problem(examine(lab, "h1", "--ping=192.0.2.1", "--source=198.51.100.9"),
-                            "ping", "is there", "--source an unused address in the peer's subnet")
     assert_only_problem(examine(lab, "h1", "--ping=192.0.2.1"), "ping", "does not answer",
                         "partition")
+
+
+@pytest.mark.full
+def test_a_source_off_the_peers_subnet_is_named(lab):
+    with LinuxGuest(lab) as guest:
+        guest.hosts[0].add_addresses("192.0.2.1/24")
+        assert_only_problem(examine(lab, "h1", "--ping=192.0.2.1", "--source=198.51.100.9"),
+                            "ping", "is there", "--source an unused address in the peer's subnet")
 
 
 @pytest.mark.parametrize("options", [["--pkey=zz"], ["--ping=host"], ["--frobnicate"], ["extra"],

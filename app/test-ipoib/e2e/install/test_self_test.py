@@ -17,6 +17,7 @@ from harness.bed import Bed, Site
 from harness.doctor import assert_only_problem, examine, problems
 from harness.kernel import Kernel
 from harness.lab import Lab
+from harness.linux import LinuxGuest
 from harness.wait import wait_for
 
 full = pytest.mark.full
@@ -143,6 +144,22 @@ def test_other_subnets_pass_beside_ib0(options, pkey):
         Kernel(lab, "h1").bring_up_partitions()
         report = examine(lab, "h1", "--self-test", "--time-limit=100")
     assert not problems(report) and len(verdicts(report)) == 44 and report["vdev"].endswith(pkey)
+
+
+@full
+@pytest.mark.timeout(1500)
+def test_on_the_real_kernel_it_passes_and_leaves_ib0_and_the_log_alone(lab):
+    with LinuxGuest(lab, 2) as guest:
+        host, peer = guest.hosts
+        host.add_addresses("192.0.2.1/24")
+        peer.add_addresses("192.0.2.2/24")
+        groups = lab.groups(host.name).keys()
+        report = examine(lab, host.name, "--self-test", "--time-limit=600", timeout=900)
+        assert not problems(report) and len(verdicts(report)) == 44
+        assert report["checks"]["probe-source-qpn"]["finding"].endswith("granted")
+        assert "has enhanced IPoIB offloads" in report["checks"]["probe-devx"]["finding"]
+        assert lab.groups(host.name).keys() >= groups
+        peer.ping("192.0.2.1")
 
 
 def test_the_probes_report_what_the_adapter_does(shared_lab):
