@@ -239,9 +239,9 @@ test_a_routers_many_sources_evict_no_idle_host(void)
 	for (uint32_t n = 1000; n < 21000; n++) {
 		struct ipoib_local_ip *source = announce(n, 0x0802, IPOIB_LOCAL_IP_SEEN);
 
-		if (source != NULL)
-			source->used = true;
-		fake_clock_advance(1);
+		CHECK(source != NULL);
+		source->used = true;
+		fake_clock_advance(n % 10 == 0);
 	}
 	CHECK(is_local(7) && announce(8, 0x0a02, IPOIB_LOCAL_IP_SEEN) != NULL);
 	return TEST_SUCCESS;

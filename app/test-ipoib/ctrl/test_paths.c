@@ -4,7 +4,10 @@
 
 /* ipoib_paths_autotest: the peer table, and the order and pace of path queries. */
 
+#include <signal.h>
+
 #include "rig.h"
+#include "util/evloop.h"
 
 #define FLOODER 9
 #define FRIEND 2
@@ -352,6 +355,29 @@ test_timers_fire_on_time_however_they_were_moved(void)
 	return TEST_SUCCESS;
 }
 
+static volatile sig_atomic_t handled;
+
+static void
+note_signal(int number)
+{
+	handled = number;
+}
+
+static int
+test_a_signal_waits_for_the_control_lock(void)
+{
+	bool under_lock;
+
+	signal(SIGUSR1, note_signal);
+	ipoib_lock();
+	raise(SIGUSR1);
+	under_lock = handled;
+	ipoib_unlock();
+	signal(SIGUSR1, SIG_DFL);
+	CHECK(!under_lock && handled);
+	return TEST_SUCCESS;
+}
+
 RIG_SUITE(ipoib_paths_autotest, "IPoIB peers and paths",
 	  RIG_CASE(test_a_moved_peer_and_a_new_one_overtake_a_flood),
 	  RIG_CASE(test_a_moved_peer_and_a_new_one_overtake_a_boot_storm),
@@ -368,4 +394,5 @@ RIG_SUITE(ipoib_paths_autotest, "IPoIB peers and paths",
 	  RIG_CASE(test_one_node_cannot_take_the_sources_or_ip_addresses),
 	  RIG_CASE(test_a_flood_of_requests_leaves_room_for_others),
 	  RIG_CASE(test_a_held_up_lcore_keeps_removed_entries_and_nothing_else),
+	  RIG_CASE(test_a_signal_waits_for_the_control_lock),
 	  RIG_CASE(test_timers_fire_on_time_however_they_were_moved));

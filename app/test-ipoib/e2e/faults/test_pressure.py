@@ -202,3 +202,15 @@ def test_stopping_from_a_signal_handler_does_not_hang(bed, datapath):
     a.stop()
     a.start().send_to(b, PACKET)
     b.receive()
+
+
+def test_a_port_that_cannot_stop_still_leaves_its_groups(make_bed):
+    bed = make_bed()
+    agent, b = bed.new_agent("h1"), bed.port("h2")
+    a = bed.port(agent)
+    a.call("hold_up", queue=0, frame=a.frame(b, PACKET), pool=a.pool.name)
+    with pytest.raises(OSError):
+        agent.detach(a.name)
+    assert bed.lab.groups("h1") == {}
+    agent.call("go_on")
+    agent.kill()

@@ -86,6 +86,10 @@ new_local_ip(struct ipoib_local_ips *ips, enum ipoib_rank rank)
 	if (ipoib_lru_full(&ips->lru)) {
 		struct ipoib_lru_entry *victim = ipoib_lru_victim(&ips->lru, rank);
 
+		/* A router may bring any number of sources, and the newest is about to be answered.
+		 */
+		if (victim == NULL)
+			victim = ipoib_lru_oldest(&ips->lru, IPOIB_RANK_SURPLUS, 0);
 		if (victim == NULL)
 			return NULL;
 		ipoib_local_ip_remove(ips, container_of(victim, struct ipoib_local_ip, lru));
