@@ -9,6 +9,7 @@ between files form no circle. Calls are read from the objects that BUILD has.
 """
 
 import configparser
+import ctypes
 import graphlib
 import json
 import os
@@ -18,6 +19,8 @@ import sys
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Iterator, Mapping, Optional
+
+C_LIBRARY = ctypes.CDLL("libc.so.6")
 
 
 class Tree:
@@ -58,6 +61,8 @@ class Tree:
                 continue
             symbols = subprocess.check_output(["nm", "-gP", output], text=True)
             for name, kind in re.findall(r"^(\S+) ([TU])", symbols, re.M):
+                if hasattr(C_LIBRARY, name):
+                    continue  # The lab's preloaded library stands in for some of these.
                 if kind == "T":
                     defined.setdefault(name, []).append(source)
                 else:

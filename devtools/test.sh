@@ -36,5 +36,7 @@ done
 # Tests mostly wait for one another's processes, so they run in more workers than there are cores.
 jobs=${IPOIB_JOBS:-$(($(nproc) > 3 ? 4 : 3))}
 
+# The full run boots the newer kernel too.
+[[ $selection ]] || IBLAB_KERNEL=6.12 devtools/setup.sh
 devtools/setup.sh
 PYTHONDONTWRITEBYTECODE=1 exec python3 -m pytest -q -n "$jobs" --dist loadfile -m "$selection" "${options[@]}"

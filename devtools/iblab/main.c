@@ -118,8 +118,7 @@ locate(void)
 static char *
 find_part(const char *name)
 {
-	static const char *const places[] = {".", "kernel", "linux", "../..",
-					     IBLAB_LIBEXEC_FROM_BIN};
+	static const char *const places[] = {".", "linux", "../..", IBLAB_LIBEXEC_FROM_BIN};
 	char path[PATH_MAX];
 
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
@@ -450,7 +449,9 @@ main(int argc, char **argv)
 			usage();
 		exec_on_host(argv);
 	}
-	if (strcmp(argv[1], "linux") == 0 || strcmp(argv[1], "kernel") == 0)
-		become_part(text("iblab-%s", argv[1]), argv + 1);
+	if (strcmp(argv[1], "linux") == 0)
+		become_part("iblab-linux", argv + 1);
+	if (strcmp(argv[1], "kernel") == 0)
+		become_part("iblab-linux", argv);
 	return pass_on(argc - 1, argv + 1) < 0;
 }

@@ -46,6 +46,7 @@
 	X(max_groups, IBLAB_MAX_GROUPS, 1, IBLAB_MAX_GROUPS)                                       \
 	X(blueflame, 1, 0, 1)                                                                      \
 	X(enhanced_ipoib, 1, 0, 1)                                                                 \
+	X(lockstep, 0, 0, 2)                                                                       \
 	X(shared_registers, 0, 0, 1)                                                               \
 	X(exact_doorbells, 0, 0, 1)                                                                \
 	X(mlx5dv, 1, 0, 1)                                                                         \

@@ -236,6 +236,12 @@ plug(const struct command *c)
 }
 
 static int
+add_manager_host(const char *host)
+{
+	return adapter_add(host, IBLAB_KIND_PHYSICAL, NULL) != NULL ? 0 : -1;
+}
+
+static int
 sm(const struct command *c)
 {
 	if (word_is(c, 0, "stop") || word_is(c, 0, "restart"))
@@ -249,7 +255,7 @@ sm(const struct command *c)
 		return IBLAB_UNSETTLED;
 	}
 	if (word_is(c, 0, "standby")) {
-		int ret = opensm_start_standby();
+		int ret = opensm_start_standby(add_manager_host);
 
 		return ret == -ESRCH ? fail(c, "a standby needs a master: 'iblab sm restart'")
 				     : started(c, ret);

@@ -150,6 +150,9 @@ struct lab {
 	struct subnet_settings settings;
 	struct subnet_counters counters;
 	bool stopping;
+	/* The way back up, for what an adapter sends: switch_send() and sma_send(). */
+	void (*send)(struct adapter *from, struct packet *packet);
+	void (*send_smp)(struct adapter *from, struct packet *packet);
 };
 
 extern struct lab lab;
@@ -176,9 +179,13 @@ mft_has(uint16_t mlid, const struct port *port)
 	       (lab.mft[mlid - FIRST_MLID][port->number / 16] >> (port->number % 16) & 1) != 0;
 }
 
-/* server.c */
-/* Runs the lab until it is told to end; READY is closed once it takes calls. */
-int server_run(const struct lab_options *options, int ready);
+static inline bool
+is_mad(const struct iblab_frame *frame)
+{
+	return frame->type == IBLAB_FRAME_UD && frame->dqpn == htobe32(1);
+}
+
+/* Each file calls only those above it. */
 
 /* loop.c */
 struct watch {
@@ -202,17 +209,11 @@ void timer_start(struct timer *timer, uint64_t ms, void (*expired)(struct timer 
 void timer_stop(struct timer *timer);
 void widen_socket(int fd);
 
-/* topology.c */
-int topology_init(void);
+/* lab.c */
 bool host_name_valid(const char *name);
 /* NAME is HOST or HOST:INDEX. */
 struct adapter *adapter_find(const char *name);
-/* PORT is for a virtual function: the port to share. Sets errno on failure. */
-struct adapter *adapter_add(const char *host, enum iblab_adapter_kind kind, struct port *port);
-/* Brings what the host sees in line with the port, and raises the events that this implies. */
-void adapter_publish(struct adapter *adapter, uint32_t events);
-void adapter_set_health(struct adapter *adapter, enum iblab_health health);
-void port_publish(struct port *port, uint32_t events);
+struct port *switch_route(struct port *from, uint16_t lid);
 
 /* sysfs.c */
 int sysfs_add_host(const char *host);
@@ -221,25 +222,18 @@ void sysfs_update(const struct adapter *adapter, const struct iblab_port_frame *
 void sysfs_remove(const struct adapter *adapter);
 void remove_tree(const char *path);
 
-/* sma.c */
-void sma_init_port(struct port *port);
-void sma_plug(struct port *port, bool plugged);
-void sma_set_sm(struct adapter *adapter, bool has_sm);
-void sma_send(struct adapter *from, struct packet *packet);
-
-/* switch.c */
-/* FROM is NULL for a forged packet, which keeps its source LID. */
-void switch_send(struct adapter *from, struct packet *packet);
-/* The second half of switch_send(), for a packet that was held back. */
-void switch_forward(struct adapter *from, struct packet *packet);
-struct port *switch_route(struct port *from, uint16_t lid);
+/* capture.c */
+int capture_open(void);
+void capture_packet(const struct adapter *from, const struct packet *packet);
+void capture_flush(void);
 
 /* link.c */
 void link_accept(int fd);
 /* Opens a verbs context; *FD is the model's end. */
 struct link *link_open(struct adapter *adapter, int *fd);
-/* The context's process has gone, or has closed it. */
-void link_release(struct link *link);
+/* The context's process has gone, or has closed it: forwards what it has sent. */
+void link_drain(struct link *link);
+void link_free(struct link *link);
 void link_send(struct link *link, const struct packet *packet);
 void links_send(struct adapter *adapter, const struct packet *packet);
 bool forgers_send(const struct packet *packet, bool multicast);
@@ -264,6 +258,17 @@ void objects_multicast(struct adapter *adapter, const struct packet *packet);
 void objects_print(const struct adapter *adapter, bool kernel, FILE *out);
 void objects_print_counts(const struct adapter *adapter, FILE *out);
 
+/* rmpp.c */
+/* Gives a MAD to a Linux host, in segments if need be. */
+void rmpp_to_host(struct adapter *to, const struct packet *packet);
+/* Returns true if the MAD was a Linux host's word about those. */
+bool rmpp_from_host(struct adapter *from, const struct packet *packet);
+
+/* publish.c */
+/* Brings what the host sees in line with the port, and raises the events that this implies. */
+void adapter_publish(struct adapter *adapter, uint32_t events);
+void port_publish(struct port *port, uint32_t events);
+
 /* mad.c */
 struct mad_file *mad_open(struct adapter *adapter, int *fd);
 void mad_close(struct mad_file *file);
@@ -277,11 +282,10 @@ struct packet mad_reply(const struct packet *request, const void *mad);
 void mad_count(struct adapter *adapter, bool sent, const struct packet *packet);
 void mad_print_counts(const struct adapter *adapter, FILE *out);
 
-/* rmpp.c */
-/* Gives a MAD to a Linux host, in segments if need be. */
-void rmpp_to_host(struct adapter *to, const struct packet *packet);
-/* Returns true if the MAD was a Linux host's word about those. */
-bool rmpp_from_host(struct adapter *from, const struct packet *packet);
+/* switch.c */
+/* The second half of switch_send(), for a packet that was held back. */
+void switch_forward(struct adapter *from, struct packet *packet);
+void switch_refuse(struct adapter *from, const struct packet *packet, enum iblab_ack code);
 
 /* sa.c */
 /* Returns true if it has taken the MAD off the wire. MAD is room for a changed copy. */
@@ -289,15 +293,16 @@ bool sa_intercept(struct adapter *from, struct packet *packet, uint8_t *mad);
 void sa_mft_changed(void);
 void sa_forget_port(const struct port *port);
 void sa_restarted(bool memberships_kept);
-/* Starts the lab's own requests, if any is due. */
-void sa_poll(void);
 bool sa_settled(void);
+/* Sends the lab's own requests that are due. */
+void sa_ask(struct adapter *sm);
 
 /* opensm.c */
 int opensm_init(void);
 int opensm_start(bool keep_memberships);
 void opensm_stop(void);
-int opensm_start_standby(void);
+/* ADD_HOST makes the standby's host, the first time. It sets errno on failure. */
+int opensm_start_standby(int (*add_host)(const char *host));
 int opensm_fail_over(void);
 int opensm_set_partitions(const char *file);
 void opensm_sweep(void);
@@ -306,13 +311,30 @@ void opensm_sweep_began(const struct adapter *adapter);
 struct adapter *opensm_master(void);
 /* Returns 0, IBLAB_UNSETTLED, or -ECHILD if OpenSM has ended by itself. */
 int opensm_settled(void);
+/* Asks the SA until it has settled. */
+void opensm_poll_sa(void);
 
-/* capture.c */
-int capture_open(void);
-void capture_packet(const struct adapter *from, const struct packet *packet);
-void capture_flush(void);
+/* sma.c */
+void sma_init_port(struct port *port);
+void sma_plug(struct port *port, bool plugged);
+void sma_set_sm(struct adapter *adapter, bool has_sm);
+void sma_send(struct adapter *from, struct packet *packet);
+
+/* ingress.c */
+/* FROM is NULL for a forged packet, which keeps its source LID. */
+void switch_send(struct adapter *from, struct packet *packet);
+
+/* topology.c */
+int topology_init(void);
+/* PORT is for a virtual function: the port to share. Sets errno on failure. */
+struct adapter *adapter_add(const char *host, enum iblab_adapter_kind kind, struct port *port);
+void adapter_set_health(struct adapter *adapter, enum iblab_health health);
 
 /* command.c */
 int command_run(int count, char **words, FILE *out);
+
+/* server.c */
+/* Runs the lab until it is told to end; READY is closed once it takes calls. */
+int server_run(const struct lab_options *options, int ready);
 
 #endif /* IBLAB_DAEMON_H */

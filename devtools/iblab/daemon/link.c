@@ -94,7 +94,7 @@ forgers_send(const struct packet *packet, bool multicast)
 	return sent;
 }
 
-/* A context's link outlives its socket, until link_release(). */
+/* A context's link outlives its socket, until link_free(). */
 static void
 disconnect(struct link *link)
 {
@@ -110,13 +110,11 @@ disconnect(struct link *link)
 			other->waits_for = NULL;
 }
 
-static void
-destroy(struct link *link)
+void
+link_free(struct link *link)
 {
 	disconnect(link);
 	LIST_REMOVE(link, entry);
-	if (link->role == LINK_CONTEXT)
-		objects_remove_all(link->adapter, link);
 	free(link);
 }
 
@@ -139,7 +137,7 @@ handle(struct link *link, struct packet *packet)
 	case IBLAB_FRAME_ACK:
 		if (link->role == LINK_NEW)
 			break;
-		switch_send(link->adapter, packet);
+		lab.send(link->adapter, packet);
 		return 0;
 	case IBLAB_FRAME_SYNC:
 		link_send(link, packet);
@@ -186,16 +184,16 @@ link_ready(struct watch *watch, uint32_t events)
 	if (link->role == LINK_CONTEXT)
 		disconnect(link);
 	else
-		destroy(link);
+		link_free(link);
 }
 
 void
-link_release(struct link *link)
+link_drain(struct link *link)
 {
 	/* Sends that have completed must still arrive. */
 	while (link->stream.fd >= 0 && receive(link) > 0)
 		;
-	destroy(link);
+	disconnect(link);
 }
 
 static struct link *

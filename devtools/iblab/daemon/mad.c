@@ -204,9 +204,9 @@ static void
 transmit(struct adapter *adapter, struct packet packet)
 {
 	if (packet.frame.sqpn != 0)
-		switch_send(adapter, &packet);
+		lab.send(adapter, &packet);
 	else if (packet.frame.dqpn == 0)
-		sma_send(adapter, &packet);
+		lab.send_smp(adapter, &packet);
 }
 
 static void

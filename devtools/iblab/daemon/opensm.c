@@ -21,6 +21,7 @@
 
 #include "daemon.h"
 
+#define SA_RETRY_MS 5
 #define PARTITIONS "opensm/partitions.conf"
 #define CONFIG "opensm/opensm.conf"
 #define MEMBERSHIPS "opensm/memberships"
@@ -86,6 +87,23 @@ opensm_master(void)
 }
 
 static void
+ask_sa(struct timer *timer)
+{
+	if (opensm_master() == NULL || sa_settled() || opensm_settled() != 0)
+		return;
+	timer_start(timer, SA_RETRY_MS, ask_sa);
+	sa_ask(opensm_master());
+}
+
+void
+opensm_poll_sa(void)
+{
+	static struct timer timer;
+
+	timer_start(&timer, 0, ask_sa);
+}
+
+static void
 read_line(struct manager *manager, const char *line)
 {
 	if (strstr(line, "Entering STANDBY state") != NULL)
@@ -97,7 +115,7 @@ read_line(struct manager *manager, const char *line)
 		lab.counters.sweeps++;
 		if (silenced)
 			write_config(true);
-		sa_poll();
+		opensm_poll_sa();
 	}
 }
 
@@ -315,14 +333,13 @@ opensm_stop(void)
 }
 
 int
-opensm_start_standby(void)
+opensm_start_standby(int (*add_host)(const char *host))
 {
 	if (master->pid == 0 || master->priority == 0)
 		return -ESRCH;
 	if (standby->pid != 0)
 		return 0;
-	if (adapter_find(standby->host) == NULL &&
-	    adapter_add(standby->host, IBLAB_KIND_PHYSICAL, NULL) == NULL)
+	if (adapter_find(standby->host) == NULL && add_host(standby->host) < 0)
 		return -errno;
 	return launch(standby, master->priority - 1, false);
 }

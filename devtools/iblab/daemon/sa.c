@@ -17,7 +17,6 @@
 #include "daemon.h"
 
 #define OWN_TID_HIGH UINT64_C(0xffffffff)
-#define OWN_RETRY_MS 5
 #define JOIN_HOLD_MS 250
 #define MAX_HELD 65536
 #define EXACTLY (UMAD_SA_SELECTOR_EXACTLY << UMAD_SA_SELECTOR_SHIFT)
@@ -56,7 +55,6 @@ static LIST_HEAD(, membership) memberships[SWITCH_PORTS + 1];
 static TAILQ_HEAD(, held) held_joins = TAILQ_HEAD_INITIALIZER(held_joins);
 static unsigned int held_count;
 static struct group groups[MAX_MLIDS];
-static struct timer own_timer;
 static bool sa_answers;
 static uint16_t generation;
 
@@ -454,26 +452,15 @@ sa_settled(void)
 	return sa_answers;
 }
 
-static void
-ask_again(struct timer *timer)
+void
+sa_ask(struct adapter *sm)
 {
-	struct adapter *sm = opensm_master();
-
-	if (sm == NULL || sa_settled() || opensm_settled() != 0)
-		return;
-	timer_start(timer, OWN_RETRY_MS, ask_again);
 	if (!sa_answers)
 		ask(sm, sm->port, &(struct umad_sa_packet){0}, UMAD_METHOD_GET,
 		    UMAD_ATTR_CLASS_PORT_INFO);
 	FOREACH_PORT(port)
 		if (lacks_aliases(port) && port_state(port) == IBV_PORT_ACTIVE)
 			register_aliases(sm, port);
-}
-
-void
-sa_poll(void)
-{
-	timer_start(&own_timer, 0, ask_again);
 }
 
 void

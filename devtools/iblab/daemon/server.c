@@ -108,8 +108,11 @@ close_device(struct client *client)
 {
 	bool device = client->context != NULL && client->context == client->adapter->device;
 
-	if (client->context != NULL)
-		link_release(client->context);
+	if (client->context != NULL) {
+		link_drain(client->context);
+		objects_remove_all(client->adapter, client->context);
+		link_free(client->context);
+	}
 	/* The machine is off. */
 	if (device) {
 		client->adapter->device = NULL;
@@ -403,6 +406,8 @@ server_run(const struct lab_options *options, int ready)
 	int ret;
 
 	lab.options = *options;
+	lab.send = switch_send;
+	lab.send_smp = sma_send;
 	if (claim_folder(options->dir) < 0)
 		return -1;
 	prctl(PR_SET_NAME, "iblab-daemon");

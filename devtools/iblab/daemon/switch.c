@@ -10,22 +10,6 @@
 
 #define NEXT_HEADER_BTH 0x1b
 
-struct port *
-switch_route(struct port *from, uint16_t lid)
-{
-	struct port *to;
-
-	if (lid == 0 || lid >= FIRST_MLID)
-		return NULL;
-	if (from != NULL && lid == be16toh(from->host.info.lid))
-		return from;
-	if ((from != NULL && !port_plugged(from)) || lid > lab.lft_top ||
-	    lab.lft[lid] > SWITCH_PORTS)
-		return NULL;
-	to = &lab.ports[lab.lft[lid]];
-	return port_plugged(to) && be16toh(to->host.info.lid) == lid ? to : NULL;
-}
-
 static struct adapter *
 function_for(struct port *port, const struct iblab_frame *frame)
 {
@@ -42,12 +26,6 @@ function_for(struct port *port, const struct iblab_frame *frame)
 		return physical;
 	IBLAB_COUNT(physical->shared, rx_bad_gid);
 	return NULL;
-}
-
-static bool
-is_mad(const struct iblab_frame *frame)
-{
-	return frame->type == IBLAB_FRAME_UD && frame->dqpn == htobe32(1);
 }
 
 /* Returns false if nobody is there. */
@@ -79,8 +57,8 @@ deliver(struct adapter *to, const struct packet *packet)
 }
 
 /* Tells an RC sender that no answer will come, so that it need not guess from the clock. */
-static void
-refuse(struct adapter *from, const struct packet *packet, enum iblab_ack code)
+void
+switch_refuse(struct adapter *from, const struct packet *packet, enum iblab_ack code)
 {
 	struct packet ack;
 
@@ -98,7 +76,7 @@ forward_multicast(struct adapter *from, const struct packet *packet)
 	if (frame->type != IBLAB_FRAME_UD || !(frame->flags & IBLAB_FLAG_GRH) ||
 	    be32toh(frame->dqpn) != IBLAB_MULTICAST_QPN) {
 		lab.counters.malformed++;
-		refuse(from, packet, IBLAB_ACK_SILENCE);
+		switch_refuse(from, packet, IBLAB_ACK_SILENCE);
 		return;
 	}
 	if (from != NULL)
@@ -123,12 +101,12 @@ forward_unicast(struct adapter *from, const struct packet *packet)
 	if (port == NULL || port->number == 0 || port_state(port) < IBV_PORT_ARMED) {
 		if (from == NULL || !forgers_send(packet, false))
 			lab.counters.no_route++;
-		refuse(from, packet, IBLAB_ACK_SILENCE);
+		switch_refuse(from, packet, IBLAB_ACK_SILENCE);
 		return;
 	}
 	to = function_for(port, &packet->frame);
 	if (to == NULL || !deliver(to, packet))
-		refuse(from, packet, IBLAB_ACK_SILENCE);
+		switch_refuse(from, packet, IBLAB_ACK_SILENCE);
 }
 
 void
@@ -145,36 +123,4 @@ switch_forward(struct adapter *from, struct packet *packet)
 		forward_multicast(from, packet);
 	else
 		forward_unicast(from, packet);
-}
-
-void
-switch_send(struct adapter *from, struct packet *packet)
-{
-	_Alignas(uint64_t) uint8_t mad[MAD_SIZE];
-	struct packet copy;
-
-	if (from != NULL) {
-		if (from->port == NULL || from->shared->health != IBLAB_HEALTHY ||
-		    port_state(from->port) != IBV_PORT_ACTIVE) {
-			lab.counters.port_inactive++;
-			refuse(from, packet, IBLAB_ACK_SILENCE);
-			return;
-		}
-		packet->frame.slid = from->port->host.info.lid;
-	}
-	if (!is_mad(&packet->frame)) {
-		switch_forward(from, packet);
-		return;
-	}
-	if (packet->length < sizeof(struct umad_hdr)) {
-		lab.counters.malformed++;
-		return;
-	}
-	if (from != NULL && rmpp_from_host(from, packet))
-		return;
-	if (from != NULL)
-		mad_count(from, true, packet);
-	copy = *packet;
-	if (!sa_intercept(from, &copy, mad))
-		switch_forward(from, &copy);
 }

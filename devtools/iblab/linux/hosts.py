@@ -13,8 +13,8 @@ from channel import GuestError
 
 MAX_HOSTS = 16
 DRIVER = "/sys/bus/pci/drivers/mlx5_core"
-# Whatever else a distribution loads needs ib_cm.
-CM_MODULES = "ib_ipoib rdma_ucm"
+# ib_cm, after what needs it.
+CM_MODULES = "ib_ipoib rdma_ucm rdma_cm ib_cm"
 # Not even root may open this for writing.
 FORBIDDEN = "/proc/sys/kernel/osrelease"
 

@@ -56,6 +56,10 @@ def main(words: list[str]) -> int:
             hosts.bring_up([host])
         case ["down", host]:
             hosts.down(host)
+        case ["kernel", *rest]:
+            import stock
+
+            return stock.main(rest)
         case ["set" | "fault", adapter, *changes]:
             for change in changes:
                 hosts.follow(adapter, change)

@@ -52,11 +52,12 @@ class Machine:
 def _qemu_options(machine: Machine) -> list[str]:
     khz = "1000000" if machine.count_instructions else subprocess.check_output(
         [DEVICE, "--tsc"], text=True).strip()
+    # QEMU counts each round of a "rep" instruction, and with ERMS Linux copies a byte a round.
+    processor = (["-cpu", "max,-erms,-fsrm", "-icount", "shift=0"] if machine.count_instructions
+                 else ["-cpu", "max", "-smp", str(machine.cpus)])
     # With a thread for each processor, QEMU drops one's access to a device that another is using.
     # QEMU 10 crashes with the proxy device on the machine "pc".
-    return ["-accel", "tcg,thread=single,tb-size=256", "-cpu", "max",
-            *(["-icount", "shift=0"] if machine.count_instructions
-              else ["-smp", str(machine.cpus)]),
+    return ["-accel", "tcg,thread=single,tb-size=256", *processor,
             "-m", MEMORY, "-object", f"memory-backend-memfd,id=ram,size={MEMORY},share=on",
             "-machine", "microvm,pcie=on,rtc=on,memory-backend=ram",
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",

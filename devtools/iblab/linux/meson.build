@@ -28,6 +28,7 @@ configure_file(input: 'iblab-linux.sh', output: 'iblab-linux',
 
 iblab_scripts = get_option('prefix') / iblab_libexec / 'linux'
 install_data('channel.py', 'hosts.py', 'iblab_linux.py', 'initramfs.py', 'machine.py',
+        'stock.py',
         install_dir: iblab_scripts)
 install_subdir('guest', install_dir: iblab_scripts)
 install_data(

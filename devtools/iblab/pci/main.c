@@ -20,6 +20,7 @@
 
 /* A receive and a changed setting ring no doorbell, so whatever waits for one looks this often. */
 #define WATCH_INTERVAL NS_PER_MS
+#define LONGEST_STEP (500 * NS_PER_MS)
 #define TSC_INTERVAL_US 30000
 
 static uint64_t
@@ -58,25 +59,25 @@ print_tsc_rate(void)
 }
 
 static uint64_t
-time_to_sleep(void)
+time_to_sleep(bool watching)
 {
 	uint64_t sleep = hca.wake_time > hca.now ? hca.wake_time - hca.now : 0;
 
-	if (hca.health != IBLAB_HEALTHY)
-		return FOREVER;
-	if (stream_backlog(&hca.stream) == 0 && hca_has_unsent_wqes(&hca))
+	if (hca.health == IBLAB_HEALTHY && stream_backlog(&hca.stream) == 0 &&
+	    hca_has_unsent_wqes(&hca))
 		return 0;
-	if ((hca.waiting_since != 0 || !LIST_EMPTY(&hca.active)) && sleep > WATCH_INTERVAL)
-		return WATCH_INTERVAL;
+	if (watching ||
+	    (hca.health == IBLAB_HEALTHY && (hca.waiting_since != 0 || !LIST_EMPTY(&hca.active))))
+		return sleep < WATCH_INTERVAL ? sleep : WATCH_INTERVAL;
 	return hca.wake_time == FOREVER ? FOREVER : sleep;
 }
 
 /* Waits for the switch, and for QEMU if PROXY is not -1. Returns whether QEMU has a request. */
 static bool
-turn(int proxy, bool *readable)
+await(int proxy, bool *readable)
 {
 	struct pollfd fds[] = {{proxy, POLLIN, 0}, {hca.stream.fd, hca_poll_events(&hca), 0}};
-	uint64_t sleep = time_to_sleep();
+	uint64_t sleep = time_to_sleep(proxy < 0);
 	struct timespec timeout = {sleep / NS_PER_S, sleep % NS_PER_S};
 
 	ppoll(fds, ARRAY_SIZE(fds), sleep != FOREVER ? &timeout : NULL, NULL);
@@ -85,9 +86,26 @@ turn(int proxy, bool *readable)
 	return fds[0].revents != 0;
 }
 
+/* To a processor that stands still meanwhile, the adapter and the subnet are infinitely fast. */
+static void
+catch_up(bool fill_receives)
+{
+	uint64_t deadline = hca.now + LONGEST_STEP;
+	bool readable = false;
+
+	hca_step(&hca, readable);
+	while (hca.now < deadline && !hca.cut_off &&
+	       (stream_backlog(&hca.stream) != 0 || hca_has_unsent_wqes(&hca) ||
+		(fill_receives && hca.waiting_since == 0))) {
+		await(-1, &readable);
+		hca_step(&hca, readable);
+	}
+}
+
 static void
 serve(void)
 {
+	unsigned int lockstep = hca.adapter->settings.lockstep;
 	struct access access;
 
 	if (!qemu_serve(&access))
@@ -95,10 +113,16 @@ serve(void)
 	/* After "iblab fault restore" the firmware runs again. */
 	if (hca.adapter->health == IBLAB_HEALTHY)
 		hca.health = IBLAB_HEALTHY;
-	/* A write is posted: the processor goes on at once. */
-	qemu_reply(access.write ? 0 : registers_read(&access));
-	if (access.write)
+	if (!access.write) {
+		qemu_reply(registers_read(&access));
+	} else if (lockstep == 0) {
+		qemu_reply(0); /* A write is posted: the processor goes on at once. */
 		registers_write(&access);
+	} else {
+		registers_write(&access);
+		catch_up(lockstep == 2);
+		qemu_reply(0);
+	}
 }
 
 int
@@ -125,7 +149,7 @@ main(int argc, char **argv)
 		     hca.adapter->kind == IBLAB_KIND_VIRTUAL);
 	iblab_prefer_latency();
 	while (!hca.cut_off) {
-		if (turn(proxy, &readable))
+		if (await(proxy, &readable))
 			serve();
 		hca_step(&hca, readable);
 		registers_interrupt();

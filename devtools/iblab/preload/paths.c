@@ -36,7 +36,6 @@ static const struct device_type *const device_types[] = {
 	&uverbs_device,
 	&umad_device,
 	&issm_device,
-	&rdma_cm_device,
 };
 
 struct device {

@@ -50,7 +50,7 @@ struct file {
 	dev_t device; /* 0 if it is no device file */
 };
 
-/* The nodes /dev/infiniband/NAME<N>, of which N is the adapter's index; or NAME alone. */
+/* The nodes /dev/infiniband/NAME<N>, of which N is the adapter's index. */
 struct device_type {
 	const char *name;
 	unsigned int first_minor;
@@ -60,7 +60,7 @@ struct device_type {
 	int (*open)(struct iblab_adapter *adapter, int flags, struct file **file);
 };
 
-extern const struct device_type uverbs_device, umad_device, issm_device, rdma_cm_device;
+extern const struct device_type uverbs_device, umad_device, issm_device;
 
 /* files.c */
 int file_install(struct file *file);

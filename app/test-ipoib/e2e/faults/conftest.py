@@ -20,12 +20,14 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """By default each case runs in one flavour, which its name picks; --full runs all."""
+    """By default each case runs in one flavour, which its name picks; --full runs all. Those with
+    rdma_cm boot two kernels, so suite linux stands in for them."""
+    quick = [flavour for flavour in FLAVOURS if flavour.control == "umad"]
     for item in items:
         flavour = getattr(item, "callspec", None) and item.callspec.params.get("flavour")
         if flavour in FLAVOURS:
             case = item.name.replace(str(flavour), "")
-            if flavour != FLAVOURS[zlib.crc32(case.encode()) % len(FLAVOURS)]:
+            if flavour != quick[zlib.crc32(case.encode()) % len(quick)]:
                 item.add_marker(pytest.mark.full)
 
 

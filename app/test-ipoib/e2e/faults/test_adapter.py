@@ -51,8 +51,6 @@ def test_a_lost_adapter_raises_the_removal_event_and_the_port_closes(make_scene,
         scene.a = scene.port("h1")
         scene.start_traffic()
         scene.wait_recovered()
-    elif fault == "remove":
-        scene.removed.add("h1")
 
 
 def test_a_removed_adapter_leaves_nothing_without_net_mlx4(make_bed):

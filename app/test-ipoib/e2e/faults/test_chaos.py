@@ -81,9 +81,11 @@ def step(scene, rng):
 def test_chaos(seconds):
     """Each flavour has its share of the time. IPOIB_SEED picks another run."""
     seed = int(os.environ.get("IPOIB_SEED", 1))
-    for flavour in FLAVOURS:
+    # Those with rdma_cm boot two kernels, which takes a share of the short run.
+    flavours = [each for each in FLAVOURS if each.control == "umad" or seconds > 60]
+    for flavour in flavours:
         rng = random.Random(f"{seed} {flavour}")
-        deadline = time.monotonic() + seconds / len(FLAVOURS)
+        deadline = time.monotonic() + seconds / len(flavours)
         with Scene(flavour, pkey="0x8001", quiet=True) as scene:
             scene.start_traffic()
             while time.monotonic() < deadline:

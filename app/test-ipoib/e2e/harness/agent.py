@@ -17,6 +17,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence
+from unittest import SkipTest
 
 from . import eal as eal_module
 from .lab import guest_prefix
@@ -112,8 +113,14 @@ class Agent:
             self.process = subprocess.Popen([*prefix, str(program), *eal, *extra],
                                             stdin=theirs.fileno(), stdout=self._log,
                                             stderr=self._log, env={**os.environ, **(env or {})})
-        self.pid: int = self.call("hello")["pid"]  # on a Linux host, the one that it has there
+        self._pid: int = self.call("hello")["pid"]
         self._idle = self.resources()
+
+    @property
+    def pid(self) -> int:
+        if self._guest:
+            raise SkipTest("needs the agent to be a process of this machine")
+        return self._pid
 
     def __enter__(self) -> "Agent":
         return self
@@ -186,7 +193,7 @@ class Agent:
         self.call("detach", name=name)
 
     def _in_guest(self, script: str) -> list[str]:
-        return subprocess.run([*self._guest, "sh", "-c", f"cd /proc/{self.pid} && {script}"],
+        return subprocess.run([*self._guest, "sh", "-c", f"cd /proc/{self._pid} && {script}"],
                               stdin=subprocess.DEVNULL, capture_output=True, text=True,
                               check=False).stdout.splitlines()
 

@@ -8,7 +8,8 @@ These variables rerun any suite under other conditions:
     IPOIB_DEVARGS=control=rdmacm    device arguments for every port; a test's own win
     IPOIB_LAB=blueflame=0           lab settings for every adapter
     IPOIB_HOSTS=vf                  every host has a virtual function
-    IPOIB_HOSTS=shared              or an ib0 and rdma_cm, and no umad; or both: vf,shared
+    IPOIB_HOSTS=shared              or the real kernel, an ib0 and no umad; or both: vf,shared
+    IPOIB_HOSTS=linux               h1 has the real kernel, an ib0 and umad
     IPOIB_BUILD=build-asan          another build folder
     IPOIB_AGENT=FILE                another build of the agent, and with it of the driver
 """
@@ -45,6 +46,8 @@ class Site:
         self.agents: dict[str, Agent] = {}
         for host in self.lab.hosts if "shared" in kinds else []:
             Kernel(self.lab, host).bring_up_partitions()
+        if "linux" in kinds and self.lab.hosts:
+            Kernel(self.lab, "h1", umad=True).bring_up_partitions()
         if settings := os.environ.get("IPOIB_LAB"):
             for host in self.lab.hosts:
                 self.lab.iblab("set", host, *settings.split(","))
@@ -173,7 +176,7 @@ class Bed:
             self._show(f"agent on {host}", agent.log())
 
     def _prepare(self, host: str, agent: Agent) -> None:
-        if Kernel.runs_on(self.lab, host) or self.lab.runs_linux(host):
+        if self.lab.runs_linux(host) and "ib_cm=1" in self.lab.iblab("set", host):
             agent.expect_rdmacm()
 
     def _retire(self, host: str, agent: Agent) -> None:

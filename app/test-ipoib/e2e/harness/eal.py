@@ -44,6 +44,8 @@ def vdev(number: int = 0, **given: object) -> str:
 
 def hugepages_missing(pages: int) -> Optional[str]:
     """Says why this process cannot have that many pages of 2 MB, if it cannot."""
+    if {"linux", "shared"} & set(os.environ.get("IPOIB_HOSTS", "").split(",")):
+        return "needs hugepages, and a Linux host has none"
     free = int(HUGEPAGES.read_text()) if HUGEPAGES.exists() else 0
     if free < pages:
         return f"needs {pages} free hugepages of 2 MB and has {free}: raise vm.nr_hugepages"

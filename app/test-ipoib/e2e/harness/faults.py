@@ -45,7 +45,6 @@ class Scene:
         self.options = options
         self.jobs: list[Job] = []
         self.sinks: list[Job] = []
-        self.removed: set[str] = set()  # hosts whose adapter is gone
         lab_options: dict[str, Any] = {"partitions": PARTITIONS, **(lab or {})}
         with ExitStack() as stack:
             site = stack.enter_context(Site(**lab_options))
@@ -69,14 +68,10 @@ class Scene:
             self.stop_traffic()
             self.bed.close()
             for host, agent in self._site.agents.items():
+                if self.lab.runs_linux(host):
+                    continue  # Its adapter does not know whose an object is.
                 left = [each.kind for each in self.lab.objects(host) if each.pid == agent.pid]
-                assert sorted(left) == self._kept_by_librdmacm(host), f"{host} has {left} left"
-
-    def _kept_by_librdmacm(self, host: str) -> list[str]:
-        """Its context lasts as long as the process, and a removed adapter frees no PD."""
-        if self.flavour.control == "umad":
-            return []
-        return ["context", "pd"] if host in self.removed else ["context"]
+                assert not left, f"{host} has {left} left"
 
     def port(self, host: str) -> Port:
         return self.bed.port(host, **self.options)

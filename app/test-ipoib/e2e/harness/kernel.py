@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""The InfiniBand modules of a stock host in the lab. doc/lab_kernel.rst describes them."""
+"""Makes a host of the lab a stock one, with the real kernel. See doc/lab_kernel.rst."""
 
 import ipaddress
 from typing import Optional
@@ -10,7 +10,7 @@ from .lab import Lab
 
 
 class Kernel:
-    """Gives HOST rdma_cm, ib_cm and an ib0, which is up if it gets an ADDRESS (with a length).
+    """Boots Linux on HOST. Its ib0 is up if it gets an ADDRESS (with a length).
 
     Unless UMAD is set, the host's programs then have no permission for the umad device.
     """
@@ -19,7 +19,8 @@ class Kernel:
                  umad: bool = False) -> None:
         self.lab = lab
         self.host = host
-        self.command("start")
+        if not lab.runs_linux(host):
+            self.command("start", "--cpus=1")
         lab.set(host, umad_access=umad)
         if address is not None:
             self.command("address", "ib0", address)
@@ -27,22 +28,24 @@ class Kernel:
 
     @staticmethod
     def runs_on(lab: Lab, host: str) -> bool:
-        return (lab.dir / "hosts" / host / "kernel").exists()
+        return lab.runs_linux(host)
 
     def bring_up_partitions(self) -> None:
         """An interface on each partition of each adapter, with only its link-local address."""
-        for parent in [line.split()[0] for line in self.command("status").splitlines()]:
+        names = [line.split()[0] for line in self.command("status").splitlines()]
+        for parent in [name for name in dict.fromkeys(names) if "." not in name]:
             self.command("up", parent)
             for pkey in self.lab.port(f"{self.host}:{parent[2:]}").pkeys[1:]:
-                self.command("child", parent, pkey)
-                self.command("up", f"{parent}.{pkey | 0x8000:04x}")
+                if (child := f"{parent}.{pkey | 0x8000:04x}") not in names:
+                    self.command("child", parent, pkey)
+                self.command("up", child)
 
     def command(self, *words: object) -> str:
         """Returns once the SA has answered the joins and leaves that it causes."""
         return self.lab.iblab("kernel", self.host, *words)
 
     def status(self, interface: str = "ib0") -> dict[str, int]:
-        """up, carrier, pkey, qpn and arp_replies."""
+        """up, carrier, pkey and qpn."""
         return {key: int(value, 0) for key, value in self._lines(interface)[0].items()}
 
     def groups(self, interface: str = "ib0") -> dict[bytes, int]:

@@ -18,9 +18,12 @@ import socket
 import struct
 import subprocess
 import tempfile
+import threading
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable, Optional, Sequence, Union
+from typing import Iterable, Iterator, Optional, Sequence, Union
+from unittest import SkipTest
 
 from .paths import BUILD
 
@@ -29,6 +32,12 @@ IPOIB_QKEY = 0xb1b
 GSI_QKEY = 0x80010000
 MULTICAST_QPN = 0xffffff
 FORGED_LIDS = range(0x100, 0xc000)
+# The signature and the end of the MGIDs of 224.0.0.22, ff02::2 and ff02::16.
+_ROUTERS = {(0x40, 0x16), (0x60, 0x2), (0x60, 0x16)}
+# Settings and counters of the kernel that the preloaded library stands in for.
+_PRELOAD_ONLY = {"comp_vectors", "shared_registers", "mlx5dv", "blueflame", "fail_umad",
+                 "umad_calls", "live.umad", "live.channel", "mad_timeouts", "mad_requests_peak",
+                 "mads_unclaimed", "stale_accesses", "events_lost", "out_of_buffer_reads"}
 
 # What Linux says of the emulated machine when it boots, and of any change to connected mode.
 _HARMLESS = re.compile("debugfs|No config space access function|Failed to get valid vendor specific"
@@ -41,7 +50,11 @@ def guest_prefix(prefix: Sequence[str]) -> list[str]:
         return []
     at = prefix.index(str(IBLAB))
     folder = Path(prefix[at - 1].partition("=")[2], "hosts", prefix[at + 2])
-    return list(prefix[at - 2:at + 3]) if (folder / "guest").exists() else []
+    if not (folder / "guest").exists():
+        return []
+    if prefix[0] == "nsenter":
+        raise SkipTest("a namespace of this machine cannot hold a Linux host's program")
+    return list(prefix[at - 2:at + 3])
 
 
 class LabError(Exception):
@@ -126,6 +139,23 @@ class Forger:
         self._socket.sendall(b"".join(map(self._encode, packets)) + self._control(self._SYNC))
         while self._read() != self._SYNC:
             pass
+
+    @contextmanager
+    def flood(self, packets: Iterable[Packet]) -> Iterator[None]:
+        """Sends them over and over, as fast as the switch takes them, and then hangs up."""
+        def send(data: bytes) -> None:
+            with suppress(BrokenPipeError):
+                while True:
+                    self._socket.sendall(data)
+        self._socket.settimeout(None)
+        thread = threading.Thread(target=send, args=[b"".join(map(self._encode, packets))])
+        thread.start()
+        try:
+            yield
+        finally:
+            self._socket.shutdown(socket.SHUT_RDWR)
+            thread.join()
+            self.close()
 
     def receive(self, timeout: float = 30) -> Packet:
         """The next UD packet; raises TimeoutError."""
@@ -242,6 +272,8 @@ class Lab:
 
     def add(self, host: str, kind: str = "adapter", *, parent: Optional[str] = None) -> None:
         """Gives HOST, new or not, one more "adapter", "ethernet" or "vf" (of PARENT), or "none"."""
+        if self.runs_linux(host):
+            raise SkipTest("a running Linux host takes no more adapters")
         self.iblab("add", host, kind, *([parent] if parent else []))
 
     def link(self, adapter: str, up: bool) -> None:
@@ -265,6 +297,8 @@ class Lab:
 
     def set(self, target: str, **settings: int) -> None:
         """Changes settings of an adapter, or of "subnet": lab.set("h1", comp_vectors=2)."""
+        if _PRELOAD_ONLY & set(settings) and self.runs_linux(target.partition(":")[0]):
+            raise SkipTest(f"a running Linux host does not take {_PRELOAD_ONLY & set(settings)}")
         self.iblab("set", target, *(f"{name}={int(value)}" for name, value in settings.items()))
 
     def fault(self, adapter: str, fault: str, qpn: Optional[int] = None) -> None:
@@ -292,7 +326,9 @@ class Lab:
     def counters(self, target: str) -> "Counters":
         """Of an adapter, or of "subnet"."""
         lines = self.iblab("counters", target).splitlines()
-        return Counters((name, int(value)) for name, value in map(str.split, lines))
+        missing = _PRELOAD_ONLY if self.runs_linux(target.partition(":")[0]) else set()
+        return Counters((name, int(value)) for name, value in map(str.split, lines)
+                        if name not in missing)
 
     def objects(self, adapter: str, kind: Optional[str] = None, *,
                 kernel: bool = False) -> list[VerbsObject]:
@@ -306,14 +342,19 @@ class Lab:
         return [each for each in found if kind in (None, each.kind)]
 
     def groups(self, adapter: Optional[str] = None) -> dict[bytes, int]:
-        """Asks the SA for the MLID of each group, or of each one that ADAPTER has joined."""
+        """Asks the SA for the MLID of each group, or of each one that ADAPTER has joined.
+
+        A Linux host joins the routers' groups whenever it sends them a report; those are left out.
+        """
         member = ["--gid", ipaddress.IPv6Address(self.gid(adapter))] if adapter else []
         dump = self.run("sm", shutil.which("saquery") or "/usr/sbin/saquery", "--smkey", 1,
                         "MCMR", *member).stdout
         values = [line.strip().split(".", 1) for line in dump.splitlines() if ".." in line]
         mgids = [ipaddress.IPv6Address(v.lstrip(".")).packed for k, v in values if k == "MGID"]
         mlids = [int(v.lstrip("."), 16) for k, v in values if k == "mlid"]
-        return dict(zip(mgids, mlids))
+        linux = adapter is not None and self.runs_linux(adapter.partition(":")[0])
+        return {mgid: mlid for mgid, mlid in zip(mgids, mlids)
+                if not (linux and (mgid[2], int.from_bytes(mgid[6:], "big")) in _ROUTERS)}
 
     def diagnoses(self) -> list[str]:
         """The programming mistakes that the adapters have caught so far."""
@@ -352,6 +393,8 @@ class Counters(dict[str, int]):
         # These families list only the members that have counted something.
         if name.startswith(("mad_tx.", "mad_rx.", "events.vector")):
             return 0
+        if name in _PRELOAD_ONLY:
+            raise SkipTest(f"a Linux host does not count {name}")
         raise KeyError(name)
 
     def __sub__(self, before: "Counters") -> "Counters":

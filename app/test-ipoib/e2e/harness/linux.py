@@ -228,6 +228,33 @@ class Station:
         return f"{address}%{self.interface}" if scoped else address
 
 
+class Stream:
+    """TCP connections from SENDER to the ADDRESS of RECEIVER, one after another, each checked."""
+
+    def __init__(self, sender: Station, receiver: Station, address: str) -> None:
+        self._server = receiver.serve()
+        self._client = sender.start("sh", "-c", f"while :; do {sender.traffic} tcp {TRAFFIC_PORT} "
+                                                f"{address} 100000; sleep 0.5; done")
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._server:
+            self._client.stop()
+
+    def arrived(self) -> int:
+        """The bytes so far, all of which must have been intact."""
+        output = self._client.output if self._client.process.returncode else self._client.read()
+        reports = re.findall(r"^sent (\S+) arrived (\S+)\n", output, re.MULTILINE)
+        assert all(sent == came for sent, came in reports), output
+        return sum(int(sent.split(":")[0]) for sent, _ in reports)
+
+    def wait_flowing(self) -> None:
+        before = self.arrived()
+        wait_for(lambda: self.arrived() > before, "TCP to flow", 120)
+
+
 def _octets(text: str) -> bytes:
     return bytes.fromhex(text.replace(":", ""))
 

@@ -53,12 +53,13 @@ def test_a_good_host_gets_a_vdev_string_that_works():
     (lambda lab: lab.fault("h1", "fatal"), [], "adapter", "has failed", "kernel's log"),
     (lambda lab: lab.wait(), ["--ibdev=hôte-網"], "adapter", "hôte-網", "ibv_devices"),
     (lambda lab: lab.wait(), [b"--ibdev=a\xe9\"\n"], "adapter", 'a\ufffd"\n', "ibv_devices"),
-    (lambda lab: (lab.add("h1"), Kernel(lab, "h1")), ["--ibdev=ib1"], "adapter", "interface",
-     "--ibdev mlx5_1 --port 1 --pkey 0xffff"),
+    pytest.param(lambda lab: (lab.add("h1"), Kernel(lab, "h1")), ["--ibdev=ib1"], "adapter",
+                 "interface", "--ibdev mlx5_1 --port 1 --pkey 0xffff", marks=pytest.mark.full),
     (lambda lab: lab.set("h1", blank_pkeys=1), [], "pkey", "slot 0", "partition"),
     (lambda lab: lab.wait(), ["--pkey=3"], "broadcast-group", "does not exist", "ipoib flag"),
     (lambda lab: lab.set("h1", umad_access=0), [], "umad", "neither", "root"),
-    (lambda lab: Kernel(lab, "h1"), [], "broadcast-group", "ib0 is down", "bring up"),
+    pytest.param(lambda lab: Kernel(lab, "h1"), [], "broadcast-group", "ib0 is down", "bring up",
+                 marks=pytest.mark.full),
 ], ids=["no-adapter", "wrong-name", "wrong-port", "ethernet", "cable", "no-sm", "dead-sm", "pkey",
         "failed", "utf-8", "latin-1", "interface", "slot-0", "no-group", "umad", "ib0-down"])
 def test_a_problem_comes_with_its_cure(lab, provoke, options, name, finding, cure):

@@ -32,10 +32,11 @@ def assert_reach_each_other(a, b, packet=PACKET):
     ("h1", {"control": "rdmacm"}, "control=rdmacm, as asked"),
 ])
 def test_the_log_says_which_back_end_and_why(bed, host, options, line):
-    before = bed.lab.counters(host)
     port = bed.port(host, **options)
     assert line in port.agent.log()
-    assert bed.lab.counters(host)["live.umad"] - before["live.umad"] == ("=umad" in line)
+    assert ("=umad" in line) == (any("/umad" in name for name in port.agent.descriptors())
+                                 if bed.lab.runs_linux(host)
+                                 else bool(bed.lab.counters(host)["live.umad"]))
 
 
 def test_auto_takes_umad_beside_an_interface_that_is_down(bed, kernel):
@@ -75,6 +76,7 @@ def test_a_port_that_the_sa_does_not_know_has_no_path(bed, control):
     assert port.xstats()["path_failures"]
 
 
+@pytest.mark.full
 def test_memberships_come_back_after_subnet_events(make_bed, control):
     bed = make_bed(hosts=2)
     kernel = Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True)

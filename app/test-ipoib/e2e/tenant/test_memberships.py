@@ -76,6 +76,7 @@ def test_ib0_is_never_cut_off(bed, joined_kernel, control, how):
     assert_ib0_hears(joined_kernel, bed.port("h2"), "255.255.255.255", "224.0.0.1", SHARED)
 
 
+@pytest.mark.full
 def test_an_ib0_in_another_network_namespace_is_not_cut_off(make_bed):
     bed = make_bed(hosts=2)
     kernel = Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True)
@@ -119,6 +120,7 @@ def test_on_umad_we_are_back_within_seconds_when_ib0_leaves_a_group(bed, kernel)
     assert_hears(port, sender, SHARED)
 
 
+@pytest.mark.full
 def test_groups_abandoned_beside_ib0_are_counted_capped_and_left_later(make_bed):
     bed = make_bed(hosts=1)
     kernel = Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True)

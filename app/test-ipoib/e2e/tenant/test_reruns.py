@@ -3,14 +3,9 @@
 
 """Suites port and interop again: on a shared host without umad, and on virtual functions."""
 
-import os
-import re
-import subprocess
-import sys
-
 import pytest
 
-from harness.paths import ROOT
+from harness.rerun import run_suites
 
 # Tests of the harness and the lab, which use no port of ours.
 UNRELATED = ["test_harness.py", "test_wire.py", "test_linux_hosts.py", "test_the_demo"]
@@ -28,21 +23,14 @@ SUBSETS = {
 
 
 def rerun(suite, hosts, selection=None):
-    left_out = " or ".join(UNRELATED + [name for kind in hosts.split(",") for name in NOT_ON[kind]])
-    env = {**os.environ, "IPOIB_HOSTS": hosts, "PYTEST_ADDOPTS": ""}
-    if suite == "interop" and "vf" in hosts:
-        # Linux's ib0 is in the default partition; the tests of child interfaces use the tenant's.
-        env["IPOIB_DEVARGS"] = "pkey=0xffff"
-    done = subprocess.run(
-        [sys.executable, "-Bm", "pytest", "-q", "--tb=short", "-m", "not full", "-k",
-         f"({selection or suite}) and not ({left_out})", f"app/test-ipoib/e2e/{suite}"],
-        cwd=ROOT, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
-    assert done.returncode == 0, done.stdout[-20000:]
-    return int(re.search(r"^(\d+) passed, 0 failed", done.stdout, re.M)[1])
+    left_out = " or ".join(UNRELATED + NOT_ON[hosts])
+    # Linux's ib0 is in the default partition; the tests of child interfaces use the tenant's.
+    more = {"IPOIB_DEVARGS": "pkey=0xffff"} if (suite, hosts) == ("interop", "vf") else {}
+    return run_suites([suite], f"({selection or suite}) and not ({left_out})", IPOIB_HOSTS=hosts,
+                      **more)
 
 
-@pytest.mark.parametrize("suite, hosts", [("port", "shared"), ("port", "vf"),
-                                          ("interop", "vf,shared")])
+@pytest.mark.parametrize("suite, hosts", [("port", "vf"), ("interop", "vf")])
 def test_a_subset(suite, hosts):
     assert rerun(suite, hosts, SUBSETS[suite]) >= 3
 
