@@ -16,6 +16,7 @@ subdir('hca')
 subdir('sa')
 subdir('cm')
 subdir('agent')
+subdir('bench/kernel')
 subdir('e2e/lab')
 subdir('gateway')
 
