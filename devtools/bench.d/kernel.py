@@ -89,6 +89,9 @@ class Bench:
                       "ipv4/conf/{}/send_redirects": 0, "ipv4/conf/all/rp_filter": 0,
                       "ipv4/conf/{}/rp_filter": 0, "ipv4/ip_early_demux": 0})
         linux.sh(f"ip route add {FAR} via {NEXT_HOP}")
+        # The model has no interrupt moderation, so Linux gets its own: 100,000 instructions.
+        linux.sh("cd /sys/class/net/ib0; echo 2 >napi_defer_hard_irqs; "
+                 "echo 100000 >gro_flush_timeout")
 
     def meter(self, *arguments: object) -> dict[str, int]:
         words = self.linux.run(PROGRAMS / "ipoib-bench-meter", *arguments, timeout=600).stdout
@@ -119,7 +122,8 @@ class Bench:
                                                      ready="^ready"))
 
         # A receiver comes before softirqs and a sender after them, so that no work ends in a drop.
-        self.linux.sh(f"renice --priority {-10 if case.job.startswith('send') else 10} $(pgrep ksoftirqd)")
+        nice = -10 if case.job.startswith("send") else 10
+        self.linux.sh(f"renice --priority {nice} $(pgrep ksoftirqd)")
         if case.job == "receive-tcp":
             return [start(self.linux, case.job, LINUX), start(self.peer, "send-tcp", LINUX)]
         if case.job == "send-tcp":
