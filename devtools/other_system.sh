@@ -31,6 +31,8 @@ missing_for_build() {
 		library librdmacm the development files of rdma-core
 		library numa the development files of libnuma
 		library libpcap the development files of libpcap
+		library libmnl the development files of libmnl
+		library libsystemd the development files of libsystemd
 		library zlib the development files of zlib
 	END
 }

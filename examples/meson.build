@@ -17,15 +17,23 @@ else
     message('dpdk-ipoib-gro-pcap is not built: it needs libpcap')
 endif
 
+ext_deps = []
 subdir('l3fwd-ipoib')
-l3fwd_deps = [ipoib_dep, ipoib_gro_dep, threads]
-l3fwd_dep = declare_dependency(
-        link_with: static_library('l3fwd_ipoib', l3fwd_sources,
-                c_args: cflags,
-                dependencies: l3fwd_deps),
-        include_directories: 'l3fwd-ipoib',
-        dependencies: l3fwd_deps)
-built_files += executable('dpdk-l3fwd-ipoib', 'l3fwd-ipoib/main.c',
-        dependencies: l3fwd_dep,
-        install_rpath: library_rpath,
-        install: true)
+l3fwd_dep = disabler()
+if build
+    l3fwd_deps = [ipoib_dep, ipoib_gro_dep, ext_deps, threads,
+        cc.find_library('rte_net_bond', dirs: dpdk.get_variable('libdir'))]
+    l3fwd_dep = declare_dependency(
+            link_with: static_library('l3fwd_ipoib', l3fwd_sources,
+                    c_args: [cflags, '-DALLOW_EXPERIMENTAL_API'],
+                    include_directories: 'l3fwd-ipoib',
+                    dependencies: l3fwd_deps),
+            include_directories: 'l3fwd-ipoib',
+            dependencies: l3fwd_deps)
+    built_files += executable('dpdk-l3fwd-ipoib', 'l3fwd-ipoib/main.c',
+            dependencies: l3fwd_dep,
+            install_rpath: library_rpath,
+            install: true)
+else
+    message('dpdk-l3fwd-ipoib is not built: it needs libmnl and libsystemd')
+endif

@@ -5,17 +5,18 @@
 
 APP = dpdk-l3fwd-ipoib
 PKGCONF ?= pkg-config
-PACKAGES = librte_net_ipoib
+PACKAGES = librte_net_ipoib libmnl libsystemd
 
 ifneq ($(shell $(PKGCONF) --exists $(PACKAGES) && echo found),found)
-$(error $(PKGCONF) does not find $(PACKAGES): install net_ipoib, or set PKG_CONFIG_PATH)
+$(error $(PKGCONF) does not find all of $(PACKAGES): install them, or set PKG_CONFIG_PATH)
 endif
 
 CFLAGS ?= -O3
-override CFLAGS += -D_GNU_SOURCE -fno-strict-aliasing $(shell $(PKGCONF) --cflags $(PACKAGES))
-override LDLIBS += $(shell $(PKGCONF) --libs $(PACKAGES)) -pthread
+override CFLAGS += -I. -D_GNU_SOURCE -DALLOW_EXPERIMENTAL_API -fno-strict-aliasing
+override CFLAGS += $(shell $(PKGCONF) --cflags $(PACKAGES))
+override LDLIBS += $(shell $(PKGCONF) --libs $(PACKAGES)) -lrte_net_bond -pthread
 
-build/$(APP): $(wildcard *.c *.h) Makefile
+build/$(APP): $(wildcard *.[ch] */*.[ch]) Makefile
 	@mkdir -p build
 	$(CC) $(CFLAGS) $(filter %.c,$^) -o $@ $(LDFLAGS) $(LDLIBS)
 

@@ -3,8 +3,8 @@
  */
 
 /*
- * A router between IPoIB and Ethernet. This file starts and stops it, and holds the control
- * thread, which does all that may block. To see how packets move, start with forward.c.
+ * A router between IPoIB and Ethernet. This file starts and stops it. To see how packets move,
+ * start with forward.c.
  */
 
 #include <errno.h>
@@ -12,74 +12,95 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <rte_cycles.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_pdump.h>
 
-#include "compat.h"
-#include "neigh.h"
-#include "report.h"
-#include "route.h"
+#include "base/thread.h"
+#include "control/control.h"
+#include "control/devices.h"
+#include "control/metrics.h"
+#include "control/reload.h"
+#include "control/report.h"
+#include "control/telemetry.h"
+#include "kernel/follow.h"
+#include "kernel/mirror.h"
+#include "kernel/relay.h"
+#include "port/exchange.h"
+#include "table/access.h"
+#include "table/address.h"
+#include "table/neigh.h"
+#include "table/route.h"
 #include "worker.h"
 
-#define WATCH_PERIOD_NS 100000000
 #define EXIT_USAGE 2
 
-static sigset_t signals;
-
-static control_result_t
-control_main(void *unused __rte_unused)
+static int
+start(struct rule_files *files)
 {
-	const struct timespec timeout = {.tv_nsec = WATCH_PERIOD_NS};
-	uint64_t period = options.stats_period * rte_get_timer_hz();
-	uint64_t last_report = rte_get_timer_cycles();
+	if (ports_find() < 0 || workers_create() < 0 || neigh_init() < 0 ||
+	    rule_files_apply(files) < 0 || devices_start() < 0 || workers_attach() < 0)
+		return -EINVAL;
+	if (options.kernel &&
+	    (exchange_init() < 0 || mirrors_open() < 0 || follow_start() < 0 || relay_start() < 0))
+		return -EINVAL;
+	if (rte_pdump_init() < 0)
+		return complain("no memory to allow captures: give EAL more");
+	telemetry_start();
+	if ((options.metrics_port != 0 && metrics_start() < 0) || reload_start() < 0)
+		return -EINVAL;
+	return control_start();
+}
 
-	for (int signal = 0; signal != SIGINT && signal != SIGTERM;
-	     signal = sigtimedwait(&signals, NULL, &timeout)) {
-		if (signal == SIGHUP && routes_reload() < 0)
-			complain("the reload failed: the old routes stay in force");
-		ports_watch();
-		report_trouble();
-		if (period != 0 && rte_get_timer_cycles() - last_report >= period) {
-			last_report = rte_get_timer_cycles();
-			report_statistics();
-		}
+static void
+finish(void)
+{
+	telemetry_stop();
+	rte_pdump_uninit();
+	follow_free();
+	exchange_free();
+	neigh_free();
+	access_replace(NULL);
+	routes_replace(NULL);
+	addresses_free();
+	ports_close();
+	workers_free();
+	rte_eal_cleanup();
+}
+
+static int
+run(struct rule_files *files)
+{
+	int ret = start(files);
+
+	rule_files_free(files);
+	if (ret == 0) {
+		rte_eal_mp_remote_launch(worker_main, NULL, CALL_MAIN);
+		rte_eal_mp_wait_lcore();
 	}
 	stopping = true;
-	return 0;
+	threads_join();
+	mirrors_close();
+	reload_stop();
+	if (ret == 0)
+		report_statistics();
+	finish();
+	return ret == 0 && !control_failed() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int
-run(void)
+print_rules(const struct rule_files *files)
 {
-	control_thread_t control;
+	int ret = 0;
 
-	if (workers_create() < 0 || neigh_init() < 0 || routes_reload() < 0 || ports_start() < 0 ||
-	    workers_attach() < 0)
-		return EXIT_FAILURE;
-	report_telemetry_start();
-	if (control_thread_create(&control, "l3fwd-control", control_main) != 0) {
-		complain("cannot create the control thread");
-		return EXIT_FAILURE;
-	}
-	rte_eal_mp_remote_launch(worker_main, NULL, CALL_MAIN);
-	rte_eal_mp_wait_lcore();
-	control_thread_join(control);
-	report_statistics();
-	return EXIT_SUCCESS;
-}
-
-static int
-check_rules(void)
-{
-	struct rules rules = {0};
-	int ret = rules_load(&rules);
-
-	for (uint32_t i = 0; i < rules.count && ret == 0; i++)
-		if (puts(route_text(&rules.routes[i]).s) == EOF)
-			ret = complain("cannot print the routes: %s", strerror(errno));
-	rules_free(&rules);
-	return ret == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	for (uint32_t i = 0; i < files->routes.count && ret != EOF; i++)
+		ret = puts(route_text(&files->routes.routes[i]).s);
+	for (int v = 0; v < 2; v++)
+		for (uint32_t i = 0; i < files->access[v].count && ret != EOF; i++)
+			ret = puts(access_text(&files->access[v].rules[i]).s);
+	if (ret == EOF)
+		complain("cannot print the rules: %s", strerror(errno));
+	return ret != EOF ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 /* Returns the position of "--", or 0 if all the options are the router's. */
@@ -96,7 +117,8 @@ int
 main(int argc, char **argv)
 {
 	int separator = find_separator(argc, argv);
-	int status;
+	static struct rule_files files;
+	sigset_t hangup;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	/* Ours come first, so that a slip, --help and --check touch no device. */
@@ -106,28 +128,22 @@ main(int argc, char **argv)
 		options_usage();
 		return EXIT_SUCCESS;
 	}
+	/* SIGTERM is not caught yet, and so ends a read that is stuck. An early SIGHUP waits. */
+	sigemptyset(&hangup);
+	sigaddset(&hangup, SIGHUP);
+	sigprocmask(SIG_BLOCK, &hangup, NULL);
+	if (rule_files_read(&files) < 0)
+		return EXIT_FAILURE;
 	if (options.check)
-		return check_rules();
+		return print_rules(&files);
 
-	/* Every thread inherits the mask, which leaves these signals to the control thread. */
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGHUP);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	/* A log reader that goes away is no reason to stop routing. */
+	/* A log reader or a client that goes away is no reason to stop routing. */
 	signal(SIGPIPE, SIG_IGN);
+	if (signals_start() < 0 || (options.metrics_port != 0 && metrics_listen() < 0))
+		return EXIT_FAILURE;
 	if (rte_eal_init(RTE_MAX(separator, 1), argv) < 0) {
 		complain("EAL did not start: %s", rte_strerror(rte_errno));
 		return EXIT_FAILURE;
 	}
-
-	status = run();
-	report_telemetry_stop();
-	neigh_free();
-	routes_free();
-	ports_close();
-	workers_free();
-	rte_eal_cleanup();
-	return status;
+	return run(&files);
 }

@@ -5,6 +5,10 @@
 /* Shares the queues out among the lcores (main thread), and runs each lcore's loop. */
 
 #include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <rte_cycles.h>
 #include <rte_ethdev.h>
@@ -12,9 +16,12 @@
 #include <rte_ipoib_gro.h>
 #include <rte_malloc.h>
 
-#include "neigh.h"
-#include "resolve.h"
-#include "route.h"
+#include "forward.h"
+#include "ip/output.h"
+#include "ip/solicit.h"
+#include "port/exchange.h"
+#include "port/tx.h"
+#include "table/path.h"
 #include "worker.h"
 
 #define TICK_MS 100
@@ -23,18 +30,20 @@
 #define OWN_MBUFS 2048 /* for each lcore, beyond those in Tx rings */
 #define OWN_ROOM 1280
 
-struct worker *workers[RTE_MAX_LCORE];
-unsigned int nb_workers;
-struct rte_rcu_qsbr *worker_rcu;
-struct rte_mempool *own_pool;
-atomic_bool stopping;
-
-static _Atomic uint64_t generation = 1;
-
-void
-paths_invalidate(void)
+static void
+announce_port(struct worker *w, struct port *port)
 {
-	generation++;
+	static uint64_t next[MAX_PORTS];
+	unsigned int left = port->announcements;
+
+	if (left == 0 || w->now < next[port->id] ||
+	    !atomic_compare_exchange_strong(&port->announcements, &left, left - 1))
+		return;
+	next[port->id] = left > 1 ? w->now + rte_get_timer_hz() : 0;
+	FOREACH_IFACE(iface) {
+		if (iface->port == port && iface_is_open(iface))
+			announce(w, iface);
+	}
 }
 
 /* The first worker runs the timers: only an lcore has Tx queues. */
@@ -42,20 +51,49 @@ static void
 run_timers(struct worker *w)
 {
 	w->next_tick = w->now + rte_get_timer_hz() * TICK_MS / MS_PER_S;
-	neigh_tick(w);
-	if (w->now >= w->next_announcement) {
-		FOREACH_PORT(port) {
-			unsigned int left = port->announcements;
-
-			if (left == 0 ||
-			    !atomic_compare_exchange_strong(&port->announcements, &left, left - 1))
-				continue;
-			arp_announce(w, port);
-			ndisc_announce(w, port);
-			w->next_announcement = w->now + rte_get_timer_hz();
-		}
+	ip_tick(w);
+	FOREACH_PORT(port) {
+		announce_port(w, port);
+		/* net_bonding sends its LACPDUs within a burst, and asks for one every 100 ms. */
+		if (port->bond)
+			tx_flush(w, w->tx[port->id]);
 	}
 	tx_flush_all(w);
+}
+
+static void
+watch_queue(struct worker *w, const struct rx_queue *rx, bool on)
+{
+	if (rte_eth_dev_rx_intr_ctl_q(rx->ethdev, rx->id, RTE_EPOLL_PER_THREAD,
+				      on ? RTE_INTR_EVENT_ADD : RTE_INTR_EVENT_DEL, NULL) == 0 ||
+	    !on)
+		return;
+	complain("port %u has no interrupt for queue %u: lcore %u polls it every %d ms when idle",
+		 rx->port->id, rx->id, w->lcore, NAP_MS);
+	w->sleep_ms = NAP_MS;
+}
+
+/* Takes up the ports that have started, and lets go of those that are to stop. */
+static void
+follow_ports(struct worker *w)
+{
+	unsigned int version = ports_version;
+
+	for (struct rx_queue *rx = w->rx; rx < &w->rx[w->nb_rx]; rx++) {
+		if (rx->running == rx->port->running)
+			continue;
+		rx->running = !rx->running;
+		if (rx->running)
+			rx->ethdev = rx->port->ethdev;
+		if (options.interrupts)
+			watch_queue(w, rx, rx->running);
+	}
+	for (struct tx_queue *tx = w->tx_queues; tx < &w->tx_queues[w->nb_tx]; tx++) {
+		tx->running = tx->port->running;
+		if (tx->running)
+			tx->ethdev = tx->port->ethdev;
+	}
+	w->ports_version = version;
 }
 
 unsigned int
@@ -63,40 +101,27 @@ worker_poll(struct worker *w)
 {
 	unsigned int total = 0;
 
-	w->generation = atomic_load_explicit(&generation, memory_order_acquire);
-	w->table = routes_current();
-	for (unsigned int i = 0; i < w->nb_rx; i++) {
+	if (unlikely(w->generation != paths_generation))
+		paths_refresh(w);
+	if (unlikely(w->ports_version != ports_version))
+		follow_ports(w);
+	for (const struct rx_queue *rx = w->rx; rx < &w->rx[w->nb_rx]; rx++) {
 		struct rte_mbuf *pkts[BURST];
-		uint16_t count = rte_eth_rx_burst(w->rx[i].port->id, w->rx[i].id, pkts, BURST);
+		uint16_t count =
+			rx->running ? rte_eth_rx_burst(rx->ethdev, rx->id, pkts, BURST) : 0;
 
 		if (count == 0)
 			continue;
-		forward_burst(w, w->rx[i].port, pkts, count);
+		forward_burst(w, rx->port, pkts, count);
 		tx_flush_all(w);
 		total += count;
 	}
+	if (options.kernel && w->index == 0)
+		total += exchange_transmit(w);
 	if (unlikely(w->index == 0 && w->now >= w->next_tick))
 		run_timers(w);
 	rte_rcu_qsbr_quiescent(worker_rcu, w->index);
 	return total;
-}
-
-/* Returns how many milliseconds the lcore may sleep at a time. */
-static int
-watch_queues(const struct worker *w)
-{
-	int limit = TICK_MS;
-
-	for (const struct rx_queue *rx = w->rx; rx < &w->rx[w->nb_rx]; rx++) {
-		if (rte_eth_dev_rx_intr_ctl_q(rx->port->id, rx->id, RTE_EPOLL_PER_THREAD,
-					      RTE_INTR_EVENT_ADD, NULL) == 0)
-			continue;
-		complain(
-			"port %u has no interrupt for queue %u: lcore %u polls it every %d ms when idle",
-			rx->port->id, rx->id, w->lcore, NAP_MS);
-		limit = NAP_MS;
-	}
-	return limit;
 }
 
 /* Some drivers' interrupts are always on, so a refusal means nothing. */
@@ -107,29 +132,33 @@ set_interrupts(const struct worker *w, bool on)
 	static rte_spinlock_t locks[MAX_PORTS];
 
 	for (const struct rx_queue *rx = w->rx; rx < &w->rx[w->nb_rx]; rx++) {
+		if (!rx->running)
+			continue;
 		rte_spinlock_lock(&locks[rx->port->id]);
 		if (on)
-			rte_eth_dev_rx_intr_enable(rx->port->id, rx->id);
+			rte_eth_dev_rx_intr_enable(rx->ethdev, rx->id);
 		else
-			rte_eth_dev_rx_intr_disable(rx->port->id, rx->id);
+			rte_eth_dev_rx_intr_disable(rx->ethdev, rx->id);
 		rte_spinlock_unlock(&locks[rx->port->id]);
 	}
 }
 
 /* Returns the number of packets that made it stay awake. */
 static unsigned int
-sleep_until_packets(struct worker *w, int limit_ms)
+sleep_until_packets(struct worker *w)
 {
 	struct rte_epoll_event events[BURST];
-	unsigned int count;
+	unsigned int version = w->ports_version, count;
+	eventfd_t wakes;
 
+	eventfd_read(w->wake_fd, &wakes);
 	set_interrupts(w, true);
 	/* A packet that came just before raises no interrupt. */
 	count = worker_poll(w);
-	if (count == 0) {
+	if (count == 0 && w->ports_version == version) {
 		w->counters[SLEEPS]++;
 		rte_rcu_qsbr_thread_offline(worker_rcu, w->index);
-		rte_epoll_wait(RTE_EPOLL_PER_THREAD, events, RTE_DIM(events), limit_ms);
+		rte_epoll_wait(RTE_EPOLL_PER_THREAD, events, RTE_DIM(events), w->sleep_ms);
 		rte_rcu_qsbr_thread_online(worker_rcu, w->index);
 	}
 	set_interrupts(w, false);
@@ -140,9 +169,11 @@ static void
 run(struct worker *w)
 {
 	uint64_t patience = rte_get_timer_hz() * IDLE_US_BEFORE_SLEEP / US_PER_S;
-	int limit_ms = options.interrupts ? watch_queues(w) : 0;
+	struct rte_epoll_event wake = {.epdata.event = EPOLLIN};
 	uint64_t last_packet = 0;
 
+	if (options.interrupts)
+		rte_epoll_ctl(RTE_EPOLL_PER_THREAD, EPOLL_CTL_ADD, w->wake_fd, &wake);
 	rte_rcu_qsbr_thread_register(worker_rcu, w->index);
 	rte_rcu_qsbr_thread_online(worker_rcu, w->index);
 	while (!atomic_load_explicit(&stopping, memory_order_relaxed)) {
@@ -151,7 +182,7 @@ run(struct worker *w)
 		w->now = rte_get_timer_cycles();
 		count = worker_poll(w);
 		if (count == 0 && options.interrupts && w->now - last_packet > patience)
-			count = sleep_until_packets(w, limit_ms);
+			count = sleep_until_packets(w);
 		if (count != 0)
 			last_packet = w->now;
 	}
@@ -178,18 +209,24 @@ worker_main(void *unused __rte_unused)
 	return 0;
 }
 
-struct rte_mbuf *
-own_packet(struct worker *w, uint16_t len)
+static struct worker *
+add_worker(unsigned int lcore)
 {
-	struct rte_mbuf *m = rte_pktmbuf_alloc(own_pool);
+	struct worker *w = rte_zmalloc_socket(NULL, sizeof(*w), alignof(struct worker),
+					      rte_lcore_to_socket_id(lcore));
 
-	if (m == NULL) {
-		w->counters[DROP_NO_MBUF]++;
+	if (w == NULL)
 		return NULL;
-	}
-	memset(rte_pktmbuf_mtod(m, void *), 0, len);
-	m->pkt_len = m->data_len = len;
-	return m;
+	w->lcore = lcore;
+	w->index = nb_workers;
+	w->sleep_ms = TICK_MS;
+	w->wake_fd = options.interrupts ? eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) : -1;
+	if (options.kernel)
+		w->multipath_ways = calloc(RTE_DIM(multipaths) << SLOT_BITS, sizeof(struct way));
+	workers[nb_workers++] = w;
+	if ((options.interrupts && w->wake_fd < 0) || (options.kernel && w->multipath_ways == NULL))
+		return NULL;
+	return w;
 }
 
 static int
@@ -199,17 +236,9 @@ assign_queue(unsigned int lcore, struct port *port, uint16_t queue)
 
 	if (!rte_lcore_is_enabled(lcore))
 		return complain("--config: lcore %u is not enabled: add it to EAL's -l", lcore);
-	if (w == NULL) {
-		w = rte_zmalloc_socket(NULL, sizeof(*w), alignof(struct worker),
-				       rte_lcore_to_socket_id(lcore));
-		if (w == NULL)
-			return complain("no memory for lcore %u: give EAL some on its NUMA node",
-					lcore);
-		w->lcore = lcore;
-		w->index = nb_workers;
-		workers[nb_workers++] = w;
-	}
-	w->rx[w->nb_rx++] = (struct rx_queue){port, queue};
+	if (w == NULL && (w = add_worker(lcore)) == NULL)
+		return complain("no memory for lcore %u: give EAL some on its NUMA node", lcore);
+	w->rx[w->nb_rx++] = (struct rx_queue){.port = port, .id = queue};
 	port->nb_rx_queues++;
 	return 0;
 }
@@ -236,14 +265,8 @@ workers_create(void)
 {
 	unsigned int lcore = -1;
 
-	for (uint16_t id = 0; id < MAX_PORTS; id++) {
-		if (!port_enabled(id))
-			continue;
-		if (!rte_eth_dev_is_valid_port(id))
-			return complain(
-				"there is no port %u: EAL found %u. Add a device with -a or --vdev",
-				id, rte_eth_dev_count_avail());
-		if (options.nb_queues == 0 && assign_default_queues(id, &lcore) < 0)
+	FOREACH_PORT(port) {
+		if (options.nb_queues == 0 && assign_default_queues(port->id, &lcore) < 0)
 			return -EINVAL;
 	}
 	for (unsigned int i = 0; i < options.nb_queues; i++) {
@@ -283,6 +306,9 @@ workers_free(void)
 
 		for (unsigned int i = 0; i < w->nb_tx; i++)
 			rte_ipoib_gro_free(w->tx_queues[i].gro);
+		if (w->wake_fd >= 0)
+			close(w->wake_fd);
+		free(w->multipath_ways);
 		rte_free(w);
 	}
 	rte_mempool_free(own_pool);

@@ -3,11 +3,12 @@
  */
 
 /*
- * Fuzzes the gateway. An input that starts with '4' or '6' is a rule file. Any other is a series
- * of frames, each behind a byte of flags and two of length.
+ * Fuzzes the gateway. An input that starts with '4' or '6' is a file of routes or access rules.
+ * Any other is a series of frames, each behind a byte of flags and two of length.
  *
  * Whatever comes in, each frame that goes out must be sound and fit its link, no mbuf may be lost,
- * and the fast path must do just what the slow path would.
+ * and the forwarding loop must send just what ip_output() would. What is translated for the kernel
+ * must translate back.
  */
 
 #undef NDEBUG
@@ -17,16 +18,18 @@
 
 #include <rte_cycles.h>
 
-#include "icmp.h"
-#include "neigh.h"
+#include "forward.h"
+#include "ip/icmp.h"
+#include "ip/output.h"
+#include "kernel/translate.h"
 #include "ring_router.h"
-#include "route.h"
+#include "table/access.h"
 
 enum {
 	ON_ETHER = 1,
 	FIX_SUMS = 2, /* the fuzzer cannot guess checksums */
 	IN_TWO_MBUFS = 4,
-	SLOW_ONLY = 8,
+	FILTER = 8,
 	A_SECOND_LATER = 16,
 	CLAMP_MSS = 64,
 	STRETCH = 128, /* zeros make the frame 16 times as long */
@@ -40,11 +43,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static struct worker *w;
 static struct rte_mempool *pool;
+static const struct access_table *access_rules;
 
 int
 LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 {
-	w = ring_router_start();
+	static char rules4[] = "@0.0.0.0/0 0.0.0.0/0 0:65535 22:22 6/0xff\n"
+			       "R10.0.0.0/8 0.0.0.0/0 0:65535 0:65535 0/0";
+	static char rules6[] =
+		"@::/0 ::/0 0:65535 22:22 6/0xff\nR2000::/3 ::/0 0:65535 0:65535 0/0";
+
+	w = ring_router_start(NULL);
+	ring_router_filter(w, rules4, rules6);
+	access_rules = w->access;
 	options.neighbour_time = 2;
 	pool = rte_pktmbuf_pool_create("fuzz", 4096, 0, 0, RTE_PKTMBUF_HEADROOM + MAX_FRAME, 0);
 	assert(pool != NULL);
@@ -67,13 +78,67 @@ fuzz_rules(bool ipv4, const uint8_t *data, size_t size)
 			assert(rules_parse(&again, "line", ipv4, line.s, strlen(line.s)) == 0);
 			assert(again.count == 1);
 			assert(memcmp(&again.routes->prefix, &rules.routes[i].prefix, 17) == 0);
-			assert(ip_equal(again.routes->gateway, rules.routes[i].gateway));
+			assert(ip_equal(again.routes->hop.gateway, rules.routes[i].hop.gateway));
 			rules_free(&again);
 		}
 		rules_finish(&rules);
 	}
 	rules_free(&rules);
 	free(text);
+}
+
+static void
+fuzz_access_rules(bool ipv4, const uint8_t *data, size_t size)
+{
+	struct access_list list = {0};
+	char *text = malloc(size + 1);
+
+	memcpy(text, data, size);
+	access_list_parse(&list, "fuzz", ipv4, text, size);
+	for (uint32_t i = 0; i < list.count; i++) {
+		struct access_text line = access_text(&list.rules[i]);
+		struct access_list again = {0};
+
+		assert(access_list_parse(&again, "line", ipv4, line.s, strlen(line.s)) == 0);
+		assert(again.count == 1 &&
+		       strcmp(access_text(again.rules).s, access_text(&list.rules[i]).s) == 0);
+		access_list_free(&again);
+	}
+	access_list_free(&list);
+	free(text);
+}
+
+static uint8_t *
+join(const struct frame *frame)
+{
+	uint8_t *bytes = malloc(frame->header_len + frame->len);
+
+	memcpy(bytes, RTE_PTR_SUB(&frame->header + 1, frame->header_len), frame->header_len);
+	memcpy(bytes + frame->header_len, frame->packet, frame->len);
+	return bytes;
+}
+
+/* A frame of the Ethernet port serves as one from the kernel. */
+static void
+fuzz_translation(bool from_kernel, struct rte_mbuf *m)
+{
+	const struct iface *iface = &ifaces[IB_PORT];
+	uint8_t *copy = malloc(m->pkt_len), *made;
+	static struct frame there, back;
+
+	memmove(copy, rte_pktmbuf_read(m, 0, m->pkt_len, copy), m->pkt_len);
+	if (from_kernel) {
+		if (translate_from_kernel(iface, copy, m->pkt_len, &there))
+			free(join(&there));
+	} else if (translate_to_kernel(iface, copy, m->pkt_len, &there)) {
+		made = join(&there);
+		memset(made, 0xff, RTE_ETHER_ADDR_LEN);
+		assert(translate_from_kernel(iface, made, there.header_len + there.len, &back) ||
+		       m->pkt_len > RTE_ETHER_MTU);
+		free(made);
+	}
+	free(copy);
+	rte_pktmbuf_free(m);
 }
 
 static void
@@ -93,7 +158,7 @@ fix_sums(struct rte_mbuf *m)
 	} else {
 		return;
 	}
-	packet = ip_describe(m);
+	packet = ip_describe(m, 0);
 	if ((packet.protocol == IPPROTO_ICMP || packet.protocol == IPPROTO_ICMPV6) &&
 	    packet.l4_offset != 0 && packet.l4_offset % 4 == 0 &&
 	    packet.l4_offset + 8 <= m->data_len)
@@ -122,16 +187,28 @@ make_frame(const struct port *port, uint8_t flags, const uint8_t *data, size_t s
 	return m;
 }
 
+/* Gives ip_output() a frame that the forwarding loop has sent on by itself. */
+static void
+output(const struct port *port, struct rte_mbuf *m)
+{
+	const rte_be16_t *words = rte_pktmbuf_mtod(m, const void *);
+	bool tagged = !port->native && words[6] == RTE_BE16(RTE_ETHER_TYPE_VLAN);
+
+	m->port = port_iface(port, tagged ? rte_be_to_cpu_16(words[7]) & 0xfff : 0);
+	assert(ip_accept(m, 0, ip_version(rte_pktmbuf_adj(m, port->header_len + 4 * tagged)) == 4));
+	ip_output(w, m);
+}
+
 /* ASan knows nothing of mempools, so it is told where the frame ends. */
 static void
-receive(struct port *port, struct rte_mbuf *m, bool slow_only)
+receive(struct port *port, struct rte_mbuf *m, bool output_only)
 {
 	char *end = rte_pktmbuf_mtod_offset(m, char *, m->data_len);
 	size_t spare = rte_pktmbuf_tailroom(m);
 
 	ASAN_POISON_MEMORY_REGION(end, spare);
-	if (slow_only)
-		link_input(w, port, m);
+	if (output_only)
+		output(port, m);
 	else
 		forward_burst(w, port, &m, 1);
 	ASAN_UNPOISON_MEMORY_REGION(end, spare);
@@ -141,9 +218,11 @@ receive(struct port *port, struct rte_mbuf *m, bool slow_only)
 static void
 check_frame(const struct port *port, const struct rte_mbuf *m)
 {
-	const struct rte_ipv4_hdr *ip4 = rte_pktmbuf_mtod_offset(m, void *, port->header_len);
+	bool tagged = !port->native &&
+		      rte_pktmbuf_mtod(m, rte_be16_t *)[6] == RTE_BE16(RTE_ETHER_TYPE_VLAN);
+	uint32_t header_len = port->header_len + 4 * tagged, len = m->pkt_len - header_len;
+	const struct rte_ipv4_hdr *ip4 = rte_pktmbuf_mtod_offset(m, void *, header_len);
 	const struct rte_ipv6_hdr *ip6 = (const void *)ip4;
-	uint32_t len = m->pkt_len - port->header_len;
 	rte_be16_t type = ((const rte_be16_t *)ip4)[port->native ? -2 : -1];
 	const char *reason;
 
@@ -197,7 +276,9 @@ fuzz_frame(uint8_t flags, const uint8_t *data, size_t size)
 	options.max_mss = flags & CLAMP_MSS ? 1000 : 0;
 	worker_poll(w);
 	drain();
-	receive(port, make_frame(port, flags, data, size), flags & SLOW_ONLY);
+	fuzz_translation(flags & ON_ETHER, make_frame(port, flags, data, size));
+	w->access = flags & FILTER ? access_rules : NULL;
+	receive(port, make_frame(port, flags, data, size), false);
 	sent = drain();
 	if (w->counters[SLOW_PATH] == slow) {
 		receive(port, make_frame(port, flags, data, size), true);
@@ -212,6 +293,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (size != 0 && (data[0] == '4' || data[0] == '6')) {
 		fuzz_rules(data[0] == '4', data + 1, size - 1);
+		fuzz_access_rules(data[0] == '4', data + 1, size - 1);
 		return 0;
 	}
 	for (int frames = 0; size >= 3 && frames < 2 * MAX_HELD_PACKETS; frames++) {

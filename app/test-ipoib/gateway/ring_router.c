@@ -11,9 +11,12 @@
 #include <rte_eal.h>
 #include <rte_eth_ring.h>
 
-#include "neigh.h"
+#include "control/devices.h"
+#include "control/reload.h"
 #include "ring_router.h"
-#include "route.h"
+#include "table/access.h"
+#include "table/neigh.h"
+#include "table/route.h"
 
 #define RING_SIZE 2048
 #define DATAGRAM_MTU 2044
@@ -22,7 +25,7 @@
 struct rte_ring *into_port[RING_PORTS];
 struct rte_ring *out_of_port[RING_PORTS];
 
-/* These two are all that the router asks of net_ipoib beyond ethdev. */
+/* These stand in for what the router asks of net_ipoib beyond ethdev. */
 int
 rte_pmd_ipoib_info_get(uint16_t port_id, struct rte_pmd_ipoib_info *info)
 {
@@ -40,7 +43,7 @@ rte_pmd_ipoib_group_join(uint16_t port_id __rte_unused, int family __rte_unused,
 	return 0;
 }
 
-static void
+void
 require(bool done, const char *what)
 {
 	if (!done)
@@ -82,38 +85,75 @@ create_port(int id)
 		"create a ring port");
 }
 
+static void
+parse_options(bool kernel)
+{
+	static char with_kernel[] = "ring_router --config (0,0,0),(1,0,0) --kernel --vlan 1.100";
+	static char without[] =
+		"ring_router --config (0,0,0),(1,0,0) --addr 0,10.0.0.1/16 --addr 0,2001:db8::1/64 "
+		"--addr 1,10.1.0.1/16 --addr 1,2001:db8:1::1/64 "
+		"--addr 1.100,10.2.0.1/16 --addr 1.100,2001:db8:2::1/64";
+	static char path4[32], path6[32], *words[24];
+
+	require(options_parse(split(kernel ? with_kernel : without, words, RTE_DIM(words)),
+			      words) == 0,
+		"parse the options");
+	if (kernel)
+		return;
+	options.rules[0] =
+		rule_file(path4, "R172.16.0.0/16 0 10.0.0.2\nR172.17.0.0/16 1 10.1.0.2\n");
+	options.rules[1] = rule_file(
+		path6, "R2001:db8:10::/48 0 2001:db8::2\nR2001:db8:11::/48 1 2001:db8:1::2\n");
+}
+
 struct worker *
-ring_router_start(void)
+ring_router_start(void (*start_mirrors)(void))
 {
 	static char eal[] =
-		"ring_router --no-pci --no-huge -m 384 --no-shconf --no-telemetry --log-level=3";
-	static char own[] =
-		"ring_router --addr 0,10.0.0.1/16 --addr 0,2001:db8::1/64 "
-		"--addr 1,10.1.0.1/16 --addr 1,2001:db8:1::1/64 --config (0,0,0),(1,0,0)";
-	static char path4[32], path6[32], lcores[32];
-	static char *words[16];
+		"ring_router --no-pci --no-huge -m 512 --no-shconf --no-telemetry --log-level=3";
+	static char lcores[32], *words[16];
 	int count = split(eal, words, RTE_DIM(words) - 1);
+	struct rule_files files = {0};
 
 	snprintf(lcores, sizeof(lcores), "--lcores=0@%d", sched_getcpu());
 	words[count++] = lcores;
 	require(rte_eal_init(count, words) >= 0, "start EAL");
-	require(options_parse(split(own, words, RTE_DIM(words)), words) == 0, "parse the options");
-	options.rules4 = rule_file(path4, "R172.16.0.0/16 0 10.0.0.2\nR172.17.0.0/16 1 10.1.0.2\n");
-	options.rules6 = rule_file(
-		path6, "R2001:db8:10::/48 0 2001:db8::2\nR2001:db8:11::/48 1 2001:db8:1::2\n");
+	parse_options(start_mirrors != NULL);
 	create_port(IB_PORT);
 	create_port(ETHER_PORT);
-	require(workers_create() == 0 && neigh_init() == 0 && routes_reload() == 0 &&
-			ports_start() == 0 && workers_attach() == 0,
+	require(ports_find() == 0 && workers_create() == 0 && neigh_init() == 0 &&
+			rule_files_read(&files) == 0 && rule_files_apply(&files) == 0 &&
+			devices_start() == 0 && workers_attach() == 0,
 		"start the router");
+	rule_files_free(&files);
 	ports[ETHER_PORT].addr = (union link_addr){.bytes = {2, 0, 0, 0, 0, 1}};
-	ports[IB_PORT].up = true;
+	FOREACH_PORT(port) {
+		port->mac = ports[ETHER_PORT].addr.mac;
+		port->up = true;
+	}
 	ports[IB_PORT].mtu = CONNECTED_MTU;
 	ports[IB_PORT].datagram_mtu = DATAGRAM_MTU;
+	if (start_mirrors != NULL)
+		start_mirrors();
 	rte_rcu_qsbr_thread_register(worker_rcu, 0);
 	rte_rcu_qsbr_thread_online(worker_rcu, 0);
 	worker_poll(workers[0]);
 	return workers[0];
+}
+
+void
+ring_router_filter(struct worker *w, char *rules4, char *rules6)
+{
+	struct access_list lists[2] = {0};
+	struct access_table *table;
+
+	require(access_list_parse(&lists[0], "IPv4", true, rules4, strlen(rules4)) == 0 &&
+			access_list_parse(&lists[1], "IPv6", false, rules6, strlen(rules6)) == 0,
+		"read the access rules");
+	table = access_table_build(lists);
+	require(table != NULL, "build the access rules");
+	access_replace(table);
+	worker_poll(w);
 }
 
 void
