@@ -42,5 +42,10 @@ def test_the_demo_succeeds():
     assert run(ROOT / "devtools/demo.sh", "gateway").count("arrived intact") == 4
 
 
-def test_a_small_packet_costs_at_most_120_instructions():
+@pytest.mark.timeout(900)
+def test_tcp_lives_through_each_failover_of_the_pair():
+    assert "Both streams lived" in run(ROOT / "devtools/demo.sh", "failover")
+
+
+def test_forwarding_and_each_feature_keep_to_their_instructions():
     assert "the target is 120" in run(ROOT / "devtools/bench.sh", "gateway")

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import eal
+from harness.manual import shown
 from harness.router import PROGRAM
 
 ADDRESSES = ["--addr=0,192.0.2.1/24", "--addr=1,198.51.100.1/24", "--addr=2,2001:db8::1/64"]
@@ -22,10 +23,10 @@ def run(*words):
 
 @pytest.fixture
 def check(tmp_path):
-    def check_file(content, version=4):
+    def check_file(content, version=4, kind="rule"):
         path = tmp_path / "rules"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return run("--check", *ADDRESSES, f"--rule_ipv{version}", path)
+        return run("--check", *ADDRESSES, f"--{kind}_ipv{version}", path)
     return check_file
 
 
@@ -36,6 +37,8 @@ SAVED = {
     "bom": "\ufeff" + RULES,
     "utf-16-le": ("\ufeff# \u00e9\r\n" + RULES).encode("utf-16-le"),
     "utf-16-be": ("\ufeff" + RULES).encode("utf-16-be"),
+    "utf-16 with half a pair": ("\ufeff# \ud83d\n" + RULES).encode("utf-16-le", "surrogatepass"),
+    "utf-16 with a byte added": RULES.encode("utf-16") + b"\n",
     "latin-1": ("# caf\u00e9\n" + RULES).encode("latin-1"),
     "tabs": RULES.replace(" ", "\t\t"),
     "no-break spaces": RULES.replace(" ", "\u00a0"),
@@ -99,6 +102,51 @@ def test_one_route_beyond_the_limit_is_refused(check):
     assert done.returncode == 1 and "rules:131073: more than 131072 routes" in done.stderr
 
 
+ACCESS = ("@1.2.3.0/24 192.168.0.36/32 0 : 65535 22 : 23 6/0xfe\n"
+          "R0.0.0.0/0 0.0.0.0/0 0 : 65535 0 : 65535 0/0\n")
+
+
+@pytest.mark.parametrize("content", [
+    ACCESS, ACCESS.replace(" : ", ":").replace("\n", " # why\r\n").encode("utf-16"),
+    ACCESS.replace(" 0/0\n", "\t0x0/0x0\t1").replace("@", " @ ").replace("22", "0x16")],
+    ids=["plain", "from windows", "as for l3fwd"])
+def test_access_rules_load_however_they_are_spelt(check, content):
+    done = check(content, kind="access")
+    assert done.returncode == 0 and done.stdout.endswith("/64 2\n" + ACCESS)
+
+
+@pytest.mark.parametrize("line, cause", [
+    ("1.0.0.0/8 2.0.0.0/8 0:9 0:9 6/255", "starts neither a rule (@ or R) nor a comment"),
+    ("@", "is not an IP address"),
+    ("@1.0.0.1/8 2.0.0.0/8 0:9 0:9 6/255", "the network is 1.0.0.0/8"),
+    ("@1.0.0.0/8 ::/0 0:9 0:9 6/255", "belongs in the file of --access_ipv6"),
+    ("R1.0.0.0/8 1", "'1' is not an IP address"),
+    ("@1.0.0.0/8 2.0.0.0/8", "a port is missing"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 22 6/255", "':' is missing after port 22"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 9:0 6/255", "run backwards"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 0:65536 6/255", "'65536' is not a port"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 022:022 6/255", "as octal"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 0:9 tcp", "'tcp' is not a protocol"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 0:9 6", "'/' is missing after protocol 6"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 0:9 1/255", "protocol 1 has no ports"),
+    ("@1.0.0.0/8 2.0.0.0/8 0:9 0:9 6/255 1", "unexpected '1'"),
+])
+def test_a_wrong_access_rule_is_named_with_its_cause(check, line, cause):
+    done = check(f"{ACCESS}{line}\n", kind="access")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "/rules:3: " in done.stderr and cause in done.stderr
+
+
+def test_the_access_rules_of_the_manual_load(check):
+    assert check(shown("gateway", "65535"), kind="access").stdout.count(" : 65535 ") >= 4
+
+
+def test_access_rules_that_would_cut_all_off_by_a_slip_or_exceed_the_limit_are_refused(check):
+    assert "would let nothing pass" in check(ACCESS.split("\n")[0], kind="access").stderr
+    assert check(ACCESS.replace("R", "@"), kind="access").returncode == 0
+    assert "rules:16385: more than 16384" in check(ACCESS * 8193, kind="access").stderr
+
+
 @pytest.mark.parametrize("words, cause", [
     ("--addr=192.0.2.1/24", "must start with a port"),
     ("--addr=32,10.0.0.1/8", "must start with a port from 0 to 31"),
@@ -121,6 +169,17 @@ def test_one_route_beyond_the_limit_is_refused(check):
     ("--rule_ipv4=/", "Is a directory"),
     ("--rule_ipv6=a --rule_ipv6=b", "--rule_ipv6 is given twice"),
     ("--vdev=net_ipoib", "EAL's options go before '--'"),
+    ("--addr=1.4095,10.0.0.1/8", "a VLAN from 1 to 4094"),
+    ("--vlan=1", "is not a port, a dot and a VLAN"),
+    ("--vlan=1.7", "port 1.7 has no address"),
+    (" ".join(f"--vlan=1.{n + 1}" for n in range(257)), "at most 256 VLANs"),
+    ("--kernel", "use 'ip address', not --addr"),
+    ("--kernel --rule_ipv4=a", "use 'ip route', not a rule file"),
+    ("--name=0,ib", "--name is for the interfaces that --kernel makes"),
+    ("--name=0,../x", "is not 1 to 15 letters"),
+    ("--name=0,a --name=1,a", "'a' is given twice"),
+    ("--rp-filter=1", "neither strict nor loose"),
+    ("--metrics=localhost:80", "is not like 9100"),
     ("stray", "unexpected word 'stray'"),
 ])
 def test_a_wrong_option_is_explained(words, cause):

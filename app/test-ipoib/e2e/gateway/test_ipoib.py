@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import eal
+from harness import eal, packets
 from harness.lab import Lab
-from harness.linux import LinuxGuest, payload_for
+from harness.linux import LinuxGuest, Station, payload_for
+from harness.netns import Namespace
 from harness.packets import ip_bytes, ip_text
 from harness.router import (ETHER_HOST, ETHER_ROUTER, IB_HOST, IB_ROUTER, Gateway, Router,
-                            addr_options, attach)
+                            addr_options, attach, with_length)
 from harness.wait import wait_for
 
 PARTITIONS = "Default=0x7fff,ipoib: ALL=full;\nLarge=0x1,ipoib,mtu=5: ALL=full;"
@@ -79,6 +80,34 @@ def test_linux_and_an_ethernet_host_talk(guest, l2, mode, lcores):
         counters = net.router.counters()
         assert counters["fragmented"] > 0 and counters["slow_path"] < counters["forwarded"] / 2
         assert counters["drop_malformed"] == 0
+
+
+@pytest.mark.parametrize("l2, mode", [
+    ("native", "datagram"), pytest.param("native", "connected", marks=full),
+    pytest.param("ether", "datagram", marks=full)])
+def test_the_kernel_is_a_host_on_the_subnet_through_its_mirror(guest, l2, mode):
+    linux = guest.hosts[0]
+    linux.set_mode(mode)
+    attach(linux, IB_HOST, IB_ROUTER)
+    linux.flush_neighbours()
+    with Namespace() as namespace, Router([*namespace.prefix, *guest.lab.prefix("h1")],
+                                          [eal.vdev(l2=l2, mode=mode)],
+                                          ["--kernel", "--interrupts"]) as router:
+        mirror = Station(namespace.prefix, "gw0")
+        # So the router has to find the groups without them.
+        namespace.sysctl("net.ipv4.igmp_link_local_mcast_reports", 0)
+        wait_for(lambda: mirror.mtu() == linux.mtu(), "the mirror's MTU")
+        mirror.add_addresses(*map(with_length, IB_ROUTER))
+        exchange_tcp(mirror, IB_ROUTER, linux, IB_HOST, 200_003)
+        with mirror.serve("224.0.0.18", "ff02::5"):
+            for group in "224.0.0.18", "ff02::5":
+                linux.send_udp(group, 100, repeat=True)
+        wait_for(lambda: packets.mgid("224.0.0.18") not in guest.lab.groups("h1"), "it to leave")
+
+        namespace.sysctl("net.ipv6.conf.gw0.accept_dad", 1)
+        namespace.ip(f"address add {IB_HOST[1]}/64 dev gw0")
+        wait_for(lambda: mirror.addresses("dadfailed"), "the duplicate to be seen")
+        assert router.counters()["drop_kernel"] == 0
 
 
 def test_it_leaves_the_link_local_address_of_the_kernels_ib0_alone(guest):

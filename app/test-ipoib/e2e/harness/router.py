@@ -3,15 +3,17 @@
 
 """dpdk-l3fwd-ipoib as a process, and the network in which its demo and tests put it."""
 
+import ctypes
 import json
 import os
 import re
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Optional, Sequence
 
 from . import eal
 from .lab import Counters, Lab
@@ -21,6 +23,7 @@ from .paths import BUILD
 from .wait import wait_for
 
 PROGRAM = BUILD / "dpdk-l3fwd-ipoib"
+ETH_P_ALL = 3
 
 # IPv4, then IPv6.
 IB_ROUTER, IB_HOST = ("192.0.2.1", "2001:db8:1b::1"), ("192.0.2.2", "2001:db8:1b::2")
@@ -36,14 +39,29 @@ def addr_options(*ports: Sequence[str]) -> list[str]:
             for port, addresses in enumerate(ports) for address in addresses]
 
 
+def listen_on(namespace: Namespace, interface: str) -> socket.socket:
+    """A socket for all frames of an interface."""
+    made = namespace.socket(socket.AF_PACKET, socket.SOCK_RAW)
+    # Binding by name would look the interface up in the caller's own namespace.
+    index = int(namespace.ip(f"link show {interface}").split(":")[0])
+    address = struct.pack("HHi12x", socket.AF_PACKET, socket.htons(ETH_P_ALL), index)
+    assert ctypes.CDLL(None).bind(made.fileno(), address, len(address)) == 0
+    return made
+
+
 class Router:
-    """Runs behind PREFIX. Leaving the "with" block ends it, and it must exit with status 0."""
+    """Runs behind PREFIX. Leaving the "with" block ends it, and it must exit with STATUS.
+
+    Entering the block waits for the links of PORTS, which by default are one for each of VDEVS.
+    """
 
     def __init__(self, prefix: Sequence[str], vdevs: Sequence[str], options: Sequence[object], *,
-                 lcores: int = 1, memory: int = 512, program: Path = PROGRAM) -> None:
+                 lcores: int = 1, memory: int = 512, program: Path = PROGRAM,
+                 ports: Optional[Sequence[int]] = None) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="router-")
         self._log = Path(self._folder.name) / "log"
-        self._nb_ports = len(vdevs)
+        self._ports = range(len(vdevs)) if ports is None else ports
+        self.status = 0
         self.arguments = [*vdevs, "--", *map(str, options)]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -53,7 +71,7 @@ class Router:
 
     def __enter__(self) -> "Router":
         try:
-            for port in range(self._nb_ports):
+            for port in self._ports:
                 self.expect(f"^port {port}: link up")
         except BaseException:
             self.process.kill()
@@ -63,7 +81,7 @@ class Router:
 
     def __exit__(self, *_: object) -> None:
         try:
-            assert self.stop() == 0, self.output()
+            assert self.stop() == self.status, self.output()
         finally:
             self._folder.cleanup()
 
@@ -91,7 +109,8 @@ class Router:
         """Returns what it printed about the reload."""
         before = len(self.output())
         self.process.send_signal(signal.SIGHUP)
-        self.expect("routes (stay )?in force", before)
+        self.expect("(routes|rules) (stay )?in force" if "--kernel" in self.arguments
+                    else "routes (stay )?in force", before)
         return self.output()[before:]
 
     def ask(self, command: str) -> Any:
@@ -107,7 +126,7 @@ class Router:
         return Counters(self.ask("/l3fwd/stats"))
 
     def listing(self, name: str) -> list[str]:
-        """All pages of "routes" or "neighbours"."""
+        """All pages of "routes", "neighbours" or "access"."""
         lines: list[str] = []
         page: dict[str, Any] = {"next": 0}
         while "next" in page:
