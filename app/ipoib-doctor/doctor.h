@@ -139,7 +139,6 @@ void port_close(int port);
 uint64_t port_xstat(int port, const char *name);
 /* The driver's last warning or error since the last probe, without its prefixes; or "". */
 const char *port_last_message(void);
-bool port_uses_rdmacm(void);
 
 /* Nanoseconds, for deadlines. */
 uint64_t now_ns(void);

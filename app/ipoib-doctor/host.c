@@ -86,7 +86,7 @@ void
 check_ibacm(void)
 {
 	if (exists("/run/ibacm-unix.sock") || exists("/run/ibacm.port") || exists("/run/ibacm.pid"))
-		report("ibacm", VERDICT_WARNING, "stop ibacm, or use control=umad",
+		report("ibacm", VERDICT_WARNING, "stop ibacm, or run as root",
 		       "it answers the kernel's path queries from a cache, so a peer whose LID changes may stay out of reach");
 }
 

@@ -155,7 +155,8 @@ examine(struct job *job)
 	if (!job->usable)
 		return;
 	check_connected_mode(&job->subject);
-	if (port_uses_rdmacm())
+	/* With umad the driver asks for paths itself. */
+	if (!job->subject.umad)
 		check_ibacm();
 	alarm(HUNG_SECONDS);
 	if (job->peer.family != 0)

@@ -16,7 +16,6 @@
 #define CHECK "broadcast-group"
 #define IPV6_MIN_MTU 1280
 #define SLOW_SA_MS 500
-#define SLOW_JOIN_MS 3000
 /* The driver works with an SA that takes 10 s, and has to learn that by waiting in vain. */
 #define LONGEST_JOIN_MS 30000
 #define UNEXPLAINED_JOIN_MS 15000
@@ -84,10 +83,17 @@ wait_for_group(struct subject *subject, int port, enum sa_state sa)
 				  : sa <= SA_OFTEN_BUSY ? LONGEST_JOIN_MS
 							: 0);
 	struct rte_pmd_ipoib_info info = {0};
+	uint64_t start = now_ns();
+	bool waited = false;
 
 	while (rte_pmd_ipoib_info_get(port, &info) == 0 && info.datagram_mtu == 0 &&
-	       !was_refused() && now_ns() < deadline)
+	       !was_refused() && now_ns() < deadline) {
 		rte_delay_us_sleep(1000);
+		waited = true;
+	}
+	/* Probing has waited for the SA already, and for a second at the least. */
+	if (sa == SA_NOT_ASKED && waited)
+		subject->sa_ms = 1000 + (now_ns() - start) / 1000000;
 	subject->mtu = info.datagram_mtu;
 	memcpy(&subject->group, info.broadcast.gid, sizeof(subject->group));
 	return subject->mtu != 0 && rte_pmd_ipoib_qkey_get(port, &subject->qkey) == 0;
@@ -99,8 +105,8 @@ report_group(const struct subject *subject, enum sa_state sa)
 	if (sa == SA_OFTEN_BUSY || subject->sa_ms >= SLOW_SA_MS)
 		report("sa", VERDICT_WARNING,
 		       "look at the subnet manager's load; until then the link and new peers take that long",
-		       "the SA is %s: an answer took %u ms", sa == SA_OFTEN_BUSY ? "busy" : "slow",
-		       subject->sa_ms);
+		       "the SA is %s: an answer took %u ms or more",
+		       sa == SA_OFTEN_BUSY ? "busy" : "slow", subject->sa_ms);
 	if (subject->mtu < IPV6_MIN_MTU)
 		report(CHECK, VERDICT_WARNING,
 		       "set mtu=4 or mtu=5 on the partition in the subnet manager",
@@ -116,7 +122,6 @@ static bool
 check_broadcast_group(struct subject *subject)
 {
 	enum sa_state sa = subject->umad ? ask_sa(subject) : SA_NOT_ASKED;
-	uint64_t start = now_ns();
 	int joiner, port = -1;
 	bool joined;
 
@@ -124,9 +129,6 @@ check_broadcast_group(struct subject *subject)
 		return report_sa(subject, sa);
 	joiner = port_probe(subject, NULL);
 	joined = joiner >= 0 && wait_for_group(subject, joiner, sa);
-	/* Through rdma_cm that was a join and a path query. Less time is the host's own doing. */
-	if (sa == SA_NOT_ASKED && now_ns() - start > SLOW_JOIN_MS * UINT64_C(1000000))
-		subject->sa_ms = (now_ns() - start) / 2000000;
 	if (joiner >= 0 && !joined && (sa >= SA_BUSY || !was_refused())) {
 		report_sa(subject, sa);
 	} else {

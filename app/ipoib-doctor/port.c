@@ -36,7 +36,6 @@ static struct rte_mempool *pools[2];
 static struct {
 	pthread_mutex_t lock;
 	char last[512];
-	bool rdmacm;
 } driver_log = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 uint64_t
@@ -78,8 +77,6 @@ take_message(void *cookie __rte_unused, const char *data, size_t len)
 	if (end != NULL)
 		*end = '\0';
 	pthread_mutex_lock(&driver_log.lock);
-	if (strstr(text, "control=rdmacm, as") != NULL)
-		driver_log.rdmacm = true;
 	if (text != line && rte_log_cur_msg_loglevel() <= (int)RTE_LOG_WARNING)
 		snprintf(driver_log.last, sizeof(driver_log.last), "%s", text);
 	pthread_mutex_unlock(&driver_log.lock);
@@ -95,12 +92,6 @@ port_last_message(void)
 	memcpy(copy, driver_log.last, sizeof(copy));
 	pthread_mutex_unlock(&driver_log.lock);
 	return copy;
-}
-
-bool
-port_uses_rdmacm(void)
-{
-	return driver_log.rdmacm;
 }
 
 static uint8_t *
@@ -191,7 +182,6 @@ port_probe(const struct subject *subject, const char *devargs)
 
 	pthread_mutex_lock(&driver_log.lock);
 	driver_log.last[0] = '\0';
-	driver_log.rdmacm = false;
 	pthread_mutex_unlock(&driver_log.lock);
 	snprintf(name, sizeof(name), DRIVER "%u", serial++);
 	port_format_devargs(subject, common, sizeof(common));

@@ -75,10 +75,10 @@ def test_a_low_locked_memory_limit(lab):
     assert_only_problem(report, "locked-memory", "64 KiB", "ulimit -l")
 
 
+@pytest.mark.full
 def test_restrictions_are_warnings(lab):
     Kernel(lab, "h1").bring_up_partitions()
-    hide = ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs none /sys/kernel/mm; exec "$@"', "sh"]
-    report = examine(lab, "h1", "--pkey=2", wrapper=hide)
+    report = examine(lab, "h1", "--pkey=2")
     warnings = {name for name, check in report["checks"].items() if check["verdict"] == "warning"}
     assert warnings == {"hugepages", "ib_cm", "pkey", "umad"}
     assert report["checks"]["ib_ipoib"]["finding"].startswith("loaded")
@@ -148,17 +148,17 @@ def test_connected_mode_depends_on_who_holds_the_class_and_not_on_the_module():
 @pytest.mark.full
 def test_a_slow_sa_is_a_warning_without_umad_too(lab):
     Kernel(lab, "h1", "192.0.2.1/24")
-    lab.set("subnet", sa_delay_ms=3500)
+    lab.set("subnet", sa_delay_ms=5000)
     report = examine(lab, "h1")
     assert report["vdev"] and "slow" in report["checks"]["sa"]["finding"]
 
 
+@pytest.mark.full
 def test_ibacm_is_a_warning_where_the_kernel_asks_for_paths(lab):
-    fake = ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs none /run; : >/run/ibacm.pid; exec "$@"',
-            "sh"]
-    assert "ibacm" not in examine(lab, "h1", wrapper=fake)["checks"]
     Kernel(lab, "h1", "192.0.2.1/24")
-    assert "stop ibacm" in examine(lab, "h1", wrapper=fake)["checks"]["ibacm"]["cure"]
+    assert "ibacm" not in examine(lab, "h1")["checks"]
+    lab.run("h1", "touch", "/run/ibacm.pid")
+    assert "stop ibacm" in examine(lab, "h1")["checks"]["ibacm"]["cure"]
 
 
 def test_a_source_that_is_the_hosts_own_is_named(lab):

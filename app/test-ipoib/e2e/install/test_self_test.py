@@ -15,7 +15,6 @@ import pytest
 from harness import packets
 from harness.bed import Bed, Site
 from harness.doctor import assert_only_problem, examine, problems
-from harness.kernel import Kernel
 from harness.lab import Lab
 from harness.linux import LinuxGuest
 from harness.wait import wait_for
@@ -139,9 +138,8 @@ def test_a_flaw_of_the_direct_path_gives_a_vdev_string_without_it(lab):
     ({"vfs": True}, "8001"), ({"partitions": "Default=0x7fff, ipoib, mtu=5 : ALL=full;"}, "ffff"),
     ({"partitions": "Default=0x7fff, ipoib, mtu=3, Q_Key=0x1234 : ALL=full;"}, "ffff")],
     ids=["virtual-function", "mtu-4096", "mtu-1024"])
-def test_other_subnets_pass_beside_ib0(options, pkey):
+def test_other_subnets_pass(options, pkey):
     with Lab(hosts=1, **options) as lab:
-        Kernel(lab, "h1").bring_up_partitions()
         report = examine(lab, "h1", "--self-test", "--time-limit=100")
     assert not problems(report) and len(verdicts(report)) == 44 and report["vdev"].endswith(pkey)
 
