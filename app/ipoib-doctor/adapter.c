@@ -24,6 +24,7 @@
 
 /* About what 30,000 default mbufs take. */
 #define PINNED_MB 64
+#define FAILED_CURE "see the kernel's log; reloading its driver or a restart may bring it back"
 
 typedef void port_visitor(struct ibv_context *context, uint8_t port,
 			  const struct ibv_port_attr *attr, void *arg);
@@ -255,9 +256,8 @@ report_closed(const struct subject *subject, int error)
 			"adapter", VERDICT_PROBLEM,
 			"check the permissions of /dev/infiniband/uverbs*, and in a container pass the device in",
 			"%s cannot be opened: %s", subject->ibdev, strerror(error));
-	return report("adapter", VERDICT_PROBLEM,
-		      "see the kernel's log; reloading its driver or a restart may bring it back",
-		      "%s has failed: %s", subject->ibdev, strerror(error));
+	return report("adapter", VERDICT_PROBLEM, FAILED_CURE, "%s has failed: %s", subject->ibdev,
+		      strerror(error));
 }
 
 static bool
@@ -314,7 +314,13 @@ static bool
 report_missing(const char *name)
 {
 	struct interface_search search = {.cure = "ibv_devices lists the names"};
+	char address[32];
 
+	if (!find_interface(name, 0, &search.interface) &&
+	    find_withdrawn_adapter(address, sizeof(address)))
+		return report("adapter", VERDICT_PROBLEM, FAILED_CURE,
+			      "the one at %s has failed, or is in another network namespace",
+			      address);
 	if (name[0] == '\0')
 		return report(
 			"adapter", VERDICT_PROBLEM,

@@ -71,6 +71,8 @@ void check_versions(void);
 void check_hugepages(void);
 void check_ib_ipoib(void);
 void check_ibacm(void);
+/* Finds the PCI address of an InfiniBand adapter that its driver holds and does not offer. */
+bool find_withdrawn_adapter(char *address, size_t size);
 bool check_control_access(struct subject *subject);
 void check_connected_mode(const struct subject *subject);
 

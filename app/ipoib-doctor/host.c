@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,7 @@
 #include "doctor.h"
 
 #define CM_CLASS_VERSION 2
+#define PCI_CLASS_INFINIBAND 0x0207
 
 void
 check_versions(void)
@@ -43,7 +45,7 @@ read_number(const char *path)
 	if (fgets(text, sizeof(text), file) == NULL)
 		text[0] = '\0';
 	fclose(file);
-	return strtoul(text, NULL, 10);
+	return strtoul(text, NULL, 0);
 }
 
 void
@@ -88,6 +90,28 @@ check_ibacm(void)
 	if (exists("/run/ibacm-unix.sock") || exists("/run/ibacm.port") || exists("/run/ibacm.pid"))
 		report("ibacm", VERDICT_WARNING, "stop ibacm, or run as root",
 		       "it answers the kernel's path queries from a cache, so a peer whose LID changes may stay out of reach");
+}
+
+/* mlx5_core takes the verbs device away when it finds the firmware dead. */
+bool
+find_withdrawn_adapter(char *address, size_t size)
+{
+	bool found = false;
+	char path[PATH_MAX];
+	glob_t held;
+
+	if (!exists("/sys/module/mlx5_ib") ||
+	    glob("/sys/bus/pci/drivers/mlx5_core/*:*", 0, NULL, &held) != 0)
+		return false;
+	for (size_t i = 0; i < held.gl_pathc && !found; i++) {
+		snprintf(path, sizeof(path), "%s/class", held.gl_pathv[i]);
+		found = read_number(path) >> 8 == PCI_CLASS_INFINIBAND;
+		snprintf(path, sizeof(path), "%s/infiniband", held.gl_pathv[i]);
+		found &= !exists(path);
+		snprintf(address, size, "%s", strrchr(held.gl_pathv[i], '/') + 1);
+	}
+	globfree(&held);
+	return found;
 }
 
 /* Claims the class for an instant, as only that shows whether it is free. Returns an errno. */

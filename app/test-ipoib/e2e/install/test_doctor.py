@@ -13,6 +13,7 @@ from harness.doctor import DOCTOR, assert_only_problem, examine
 from harness.kernel import Kernel
 from harness.lab import Lab
 from harness.linux import LinuxGuest
+from harness.wait import wait_for
 
 PARTITIONS = """Default=0x7fff, ipoib : ALL=full;
 big=0x8001, ipoib, mtu=5 : ALL=full;
@@ -67,6 +68,14 @@ def test_a_problem_comes_with_its_cure(lab, provoke, options, name, finding, cur
     report = examine(lab, "h1", *options)
     assert_only_problem(report, name, finding, cure)
     assert report["vdev"] is None
+
+
+@pytest.mark.full
+def test_an_adapter_that_linux_has_given_up_is_not_said_to_be_missing(lab):
+    Kernel(lab, "h1")
+    lab.fault("h1", "fatal")
+    wait_for(lambda: not lab.run("h1", "ls", "/sys/class/infiniband").stdout, "its removal", 120)
+    assert_only_problem(examine(lab, "h1"), "adapter", "has failed", "kernel's log")
 
 
 def test_a_low_locked_memory_limit(lab):
