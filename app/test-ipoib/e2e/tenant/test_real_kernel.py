@@ -48,16 +48,6 @@ def assert_hears(port, sender, group):
     port.expect(lambda frame: frame.packet == packet)
 
 
-def test_a_join_waits_until_ib0_has_its_own_answer(bed, linux):
-    bed.agent("l1")
-    linux.set_up(False)
-    bed.lab.set("subnet", sa_delay_ms=800)
-    linux.ip("link set ib0 up")
-    port = bed.port("l1")
-    assert "control=rdmacm" in port.agent.log()
-    assert bed.lab.kernel_warnings() == []
-
-
 def test_groups_pass_to_an_ib0_that_comes_up_later(bed, linux):
     linux.set_up(False)
     port, sender = bed.port("l1"), bed.port("h1")

@@ -17,6 +17,7 @@ PATHS, TABLES = "mad_tx.03.01.0035", "mad_tx.03.12.0038"
 REPORTS, REPORT_RESPONSES = "mad_rx.03.06.0002", "mad_tx.03.86.0002"
 SAQUERY = "/usr/sbin/saquery"
 QUOTA = 128
+HOSTS = {"umad": "h4", "rdmacm": "h1", "auto": "h1"}
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_a_slow_sa_only_delays_the_link_and_the_first_packets(bed, sa, control, 
     peer = bed.port("h2")
     peer.join(GROUP)
     sa(sa_delay_ms=delay)
-    port = bed.plug("h1", control=control).setup().start(wait=False)
+    port = bed.plug(HOSTS[control], control=control).setup().start(wait=False)
     port.wait_link(timeout=60)
     port.send_to(peer, PACKET)
     port.send_to(GROUP, to_group := packets.udp("10.0.0.11", GROUP))
@@ -46,9 +47,18 @@ def test_a_slow_sa_only_delays_the_link_and_the_first_packets(bed, sa, control, 
     sa(sa_delay_ms=0)
 
 
+def test_a_join_waits_until_ib0_has_its_own_answer_and_the_kernel_does_not_warn(bed, kernel, sa):
+    bed.agent("h1")
+    kernel.command("down", "ib0")
+    sa(sa_delay_ms=800)
+    bed.lab.run("h1", "ip", "link", "set", "ib0", "up")
+    assert "control=rdmacm" in bed.port("h1").agent.log()
+    assert bed.lab.kernel_warnings() == []
+
+
 @pytest.mark.parametrize("trouble", ["sa_busy", pytest.param("sa_loss", marks=pytest.mark.full)])
 def test_an_sa_that_does_not_serve_for_a_moment_costs_no_packet(bed, sa, control, trouble):
-    port, peer = bed.port(bed.new_agent("h1"), control=control), bed.port("h2")
+    port, peer = bed.port(bed.new_agent(HOSTS[control]), control=control), bed.port("h2")
     peer.join(GROUP)
     sa(**{trouble: 100})
     port.send_to(peer, PACKET)
@@ -61,13 +71,13 @@ def test_an_sa_that_does_not_serve_for_a_moment_costs_no_packet(bed, sa, control
 
 @pytest.mark.full
 def test_a_silent_sa_is_given_up_after_more_than_its_queue_time(bed, sa, control):
-    port, peer = bed.port("h1", control=control), bed.port("h2")
+    port, peer = bed.port(HOSTS[control], control=control), bed.port("h2")
     sa(sa_loss=100)
-    start, before = time.monotonic(), bed.lab.counters("h1")[PATHS]
+    start, before = time.monotonic(), bed.lab.counters(HOSTS[control])[PATHS]
     port.send_to(peer, PACKET)
     port.wait_xstat("tx_drop_unresolved")
     assert time.monotonic() - start > 10
-    assert bed.lab.counters("h1")[PATHS] - before <= 12
+    assert 2 <= bed.lab.counters(HOSTS[control])[PATHS] - before <= 12
     sa(sa_loss=0)
 
 
@@ -91,6 +101,7 @@ def test_a_limited_member_on_rdmacm_tells_a_refusal_from_silence(make_bed):
     assert bed.lab.counters("h1")[PATHS] - before == 3
 
 
+@pytest.mark.full
 def test_without_paths_to_groups_rdmacm_assumes_the_default_mtu(bed, sa):
     sa(sa_no_group_paths=1)
     port = bed.port(bed.new_agent("h3"))
@@ -149,6 +160,7 @@ def test_a_lack_of_multicast_lids_is_not_taken_for_a_quota(make_bed):
         port.join(group)
 
 
+@pytest.mark.full
 def test_without_a_quota_there_is_no_limit_beside_ib0(bed):
     port = bed.port("h3")
     before = set(bed.lab.groups())
