@@ -77,8 +77,10 @@ def show(title: str, flavours: Sequence[Flavour], pressed: bool) -> None:
 
 def main() -> None:
     print(f"Seconds, of which about 0.1 are the check itself; the target is {TARGET:.0f}")
-    show("Quiet", FLAVOURS, False)
-    show("Under pressure", FLAVOURS, True)
+    # The lab has rdma_cm only on an emulated processor, whose times would mean nothing.
+    flavours = [flavour for flavour in FLAVOURS if flavour.control == "umad"]
+    show("Quiet", flavours, False)
+    show("Under pressure", flavours, True)
 
 
 if __name__ == "__main__":

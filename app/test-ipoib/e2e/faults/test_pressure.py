@@ -56,15 +56,15 @@ def test_steering_waits_for_its_paths_and_loses_nothing(make_bed):
 @pytest.mark.full
 def test_a_live_host_is_solicited_after_a_scan_and_the_scans_groups_are_left(make_bed):
     bed = make_bed()
-    a, b = bed.port("h1"), bed.port("h2", ip="fd00::2")
+    a, b = bed.port("h1"), bed.port("h2", ip="fd77::2")
     b.sink()
     groups = len(bed.lab.groups())
     for at in range(0, 2200, 100):
         joins = a.xstats()["group_joins"]
         pressure.scan(a, range(at, at + 100))
         a.wait_xstat("group_joins", joins + 100)
-    a.send_to(packets.solicited_node("fd00::2"), packets.solicitation(a.mac, "fd00::1", "fd00::2"))
-    a.expect(lambda m: packets.parse_ip(m.packet).src == "fd00::2")
+    a.send_to(packets.solicited_node("fd77::2"), packets.solicitation(a.mac, "fd77::1", "fd77::2"))
+    a.expect(lambda m: packets.parse_ip(m.packet).src == "fd77::2")
     assert a.stats()["oerrors"] == 0
     wait_for(lambda: len(bed.lab.groups()) <= groups + 1, "the groups to be left")
 

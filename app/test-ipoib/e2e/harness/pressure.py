@@ -45,9 +45,9 @@ def send_all(port: Port, frames: Sequence[bytes]) -> None:
 
 def scan(port: Port, numbers: Iterable[int]) -> None:
     """Solicits IPv6 addresses that nobody has, each in a group of its own."""
-    targets = [f"fd00::{1 + (number >> 16):x}:{number & 0xffff:x}" for number in numbers]
+    targets = [f"fd77::{1 + (number >> 16):x}:{number & 0xffff:x}" for number in numbers]
     send_all(port, [port.frame(packets.solicited_node(target),
-                               packets.solicitation(port.own, "fd00::1", target))
+                               packets.solicitation(port.own, "fd77::1", target))
                     for target in targets])
 
 
