@@ -59,6 +59,12 @@ ipoib_dep = declare_dependency(link_with: ipoib_shared,
 meson.override_dependency('librte_net_ipoib', ipoib_dep)
 
 # For the suites, which reach the driver's internals.
+ipoib_datapath = []
+foreach source : sources
+    if fs.name(fs.parent(source)) in ['rxtx', 'ring']
+        ipoib_datapath += source
+    endif
+endforeach
 ipoib_internal_dep = declare_dependency(link_whole: ipoib_static,
         include_directories: ipoib_include,
         dependencies: ipoib_deps)

@@ -15,12 +15,11 @@ subdir('wire')
 subdir('hca')
 subdir('sa')
 subdir('cm')
+subdir('rxtx')
 subdir('agent')
 subdir('bench/kernel')
 subdir('e2e/lab')
 subdir('gateway')
-
-executable('ipoib-rx-loops-bench', 'bench/rx_loops.c', dependencies: ipoib_internal_dep)
 
 runner = static_library('dpdk-test-runner',
         dpdk_src / 'app/test/test.c',
@@ -29,6 +28,16 @@ runner = static_library('dpdk-test-runner',
         override_options: ['warning_level=0', 'werror=false'],
         c_args: '-w')
 subdir('ctrl')
+# The suites of the bursts once more, with the rings' assertions. Its test builds it.
+executable('dpdk-test-ipoib-asserts', 'fake_clock.c', 'runner_hooks.c', rxtx_sources, ipoib_datapath,
+        c_args: [cflags, '-DRTE_ENABLE_ASSERT'],
+        override_options: 'optimization=1',
+        include_directories: ipoib_include,
+        link_whole: runner,
+        link_with: ipoib_static,
+        link_args: '-Wl,--wrap=ipoib_now',
+        dependencies: ipoib_deps,
+        build_by_default: false)
 built_files += executable('dpdk-test-ipoib', test_sources,
         link_whole: runner,
         link_args: '-Wl,--wrap=ipoib_now',

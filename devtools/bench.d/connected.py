@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import callgrind, packets
+from harness import callgrind, cost, packets
 from harness.agent import Agent
 from harness.bed import Bed, Site
 from harness.port import Port
@@ -27,8 +27,8 @@ LEAST_GAIN, MOST_KB = 1.8, 64
 def exchange(bed: Bed, port: Port, peer: Port, label: str) -> None:
     """One burst each way. Both are complete before the next."""
     frame = port.frame(peer, PACKET)
-    sent = port.result("cost_send", pool=port.pool.name, count=BURST, headers=frame,
-                       header_len=len(frame), len=len(frame))
+    sent = port.result("cost_send", pool=port.pool.name, count=BURST,
+                       frames=cost.frame_start(frame))
     port.agent.call("cost_dump", label=f"{label}-tx")
     peer.receive(sent)
     expected = bed.lab.counters("h1")["rx_packets"] + BURST
@@ -43,7 +43,7 @@ def instructions(site: Site) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         out_file = Path(folder) / "callgrind.out"
         with Bed(site, {"mode": "connected", "connection_depth": 64}, quiet=True) as bed:
-            agent = bed.new_agent("h1", callgrind.prefix(["measured_burst*"], out_file))
+            agent = bed.new_agent("h1", callgrind.prefix(["measured_?x_burst*"], out_file))
             peer = bed.port("h2", mtu=65520, pool=bed.pool("h2", 8191))
             pool = agent.pool(8191, cache=512)
             for datapath, mtu in itertools.product(DATAPATHS, MTUS):

@@ -11,6 +11,7 @@ import json
 import os
 import re
 import textwrap
+from typing import Sequence
 
 from harness import cost
 from harness.bed import Bed, Site
@@ -18,39 +19,40 @@ from harness.paths import ROOT
 
 PAGE = ROOT / "doc/performance.rst"
 CHART = ROOT / "doc/img/performance.svg"
-CHARTED = ["Rx", "Tx inline", "Tx by pointer"]
-COLOURS = {"vector": "#1b6ca8", "scalar": "#7fb2d9", "verbs": "#d98032", "net_null": "#999999"}
+CHARTED = ["Plain", "IMIX", "Multicast", "Bridging 256 hosts", "IP and UDP checksums"]
+COLOURS = {"vector": "#1b6ca8", "scalar": "#7fb2d9", "verbs": "#d98032"}
 
 
-def row(*cells: object) -> str:
-    return f"{cells[0]!s:<26}" + "".join(f"{cell!s:>10}" for cell in cells[1:]) + "\n"
+def row(name: str, *cells: str) -> str:
+    return (f"{name:<30}" + "".join(f"{cell:>14}" for cell in cells)).rstrip() + "\n"
 
 
-def table(title: str, costs: cost.Costs) -> str:
-    best = cost.paths()[0]
-    columns = [*cost.paths(), *cost.FLOORS]
-    text = row(title, *columns, "gain")
-    for case in [*cost.CASES, *cost.FULL_SUBNET, *cost.COLD]:
-        if (case.name, best) in costs:
-            figures = (costs.get((case.name, path)) for path in columns)
-            text += row(case.name, *("-" if each is None else f"{each:.1f}" for each in figures),
-                        f"{costs[case.name, 'verbs'] / costs[case.name, best]:.1f}")
+def table(title: str, cases: Sequence[cost.Case], costs: cost.Costs) -> str:
+    def cell(case: cost.Case, path: str) -> str:
+        return " + ".join(f"{costs[case.name, path, way]:.0f}" for way in case.directions)
+
+    text = row(f"{title}, Rx + Tx", *cost.paths())
+    for case in cases:
+        text += row(case.name, *(cell(case, path) for path in cost.paths()))
+    text += "".join(row(f"Plain on {floor}", cell(cost.PLAIN, floor)) for floor in cost.FLOORS)
     print(text, flush=True)
     return text
 
 
 def chart(costs: cost.Costs) -> str:
-    scale = 400 / max(costs[name, "verbs"] for name in CHARTED)
-    shapes = ['<text x="10" y="22" font-weight="bold">Instructions per 64-byte frame</text>']
+    totals = {(name, path): costs[name, path, "rx"] + costs[name, path, "tx"]
+              for name in CHARTED for path in cost.paths()}
+    scale = 360 / max(totals.values())
+    shapes = ['<text x="10" y="22" font-weight="bold">Instructions per packet, Rx + Tx</text>']
     y = 40
     for name in CHARTED:
         shapes.append(f'<text x="10" y="{y + 13}" font-weight="bold">{name}</text>')
-        for path in (path for path in COLOURS if (name, path) in costs):
-            width = round(scale * costs[name, path])
-            shapes += [f'<text x="180" y="{y + 13}" text-anchor="end">{path}</text>',
-                       f'<rect x="188" y="{y}" width="{width}" height="16" '
+        for path in cost.paths():
+            width = round(scale * totals[name, path])
+            shapes += [f'<text x="220" y="{y + 13}" text-anchor="end">{path}</text>',
+                       f'<rect x="228" y="{y}" width="{width}" height="16" '
                        f'fill="{COLOURS[path]}"/>',
-                       f'<text x="{194 + width}" y="{y + 13}">{costs[name, path]:.0f}</text>']
+                       f'<text x="{234 + width}" y="{y + 13}">{totals[name, path]:.0f}</text>']
             y += 20
         y += 12
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{y}" '
@@ -59,8 +61,8 @@ def chart(costs: cost.Costs) -> str:
 
 
 def record(counts: cost.Costs, report: str) -> None:
-    ours = {f"{name}: {path}": round(count, 1) for (name, path), count in counts.items()
-            if path not in cost.FLOORS}
+    ours = {cost.name_of(key): round(count, 1) for key, count in counts.items()
+            if key[1] not in cost.FLOORS}
     cost.RECORDED.write_text(json.dumps({"compiler": cost.compiler(), "instructions": ours},
                                         indent=1) + "\n")
     CHART.write_text(chart(counts))
@@ -70,21 +72,14 @@ def record(counts: cost.Costs, report: str) -> None:
 
 
 def main() -> None:
-    floor = [case for case in cost.CASES if case.name in ("Rx", "Tx inline")]
-    print(f"Per packet, inside the burst functions. The gain is verbs / {cost.paths()[0]}.\n")
-    with Site(hosts=1) as site, Bed(site, quiet=True) as bed:
-        counts = (cost.instructions(bed, cost.CASES + cost.FULL_SUBNET, cost.paths())
-                  | cost.instructions(bed, floor, cost.FLOORS))
-        report = [table("Instructions", counts),
-                  table("TSC cycles", cost.cycles(bed, cost.CASES + cost.COLD, cost.paths())
-                        | cost.cycles(bed, floor, cost.FLOORS))]
-        report.append("Instructions to post a send, with no driver: " + ", ".join(
-            f"{name} {count:.0f}" for name, count in sorted(cost.posting(bed).items())) + "\n")
-        if cost.has_avx2():
-            loops = cost.rx_loops()
-            report[-1] += (f"TSC cycles of the Rx loop on a ring in the cache: "
-                           f"vector {loops['vector']:.1f}, scalar {loops['scalar']:.1f}\n")
-        print(report[-1], end="")
+    counted, timed = [*cost.CASES, cost.FULL_SUBNET], [*cost.CASES, cost.COLD]
+    print("Per packet, inside the burst functions.\n")
+    with Site(hosts=1, partitions=cost.PARTITIONS) as site, Bed(site, quiet=True) as bed:
+        counts = (cost.instructions(bed, counted, cost.paths())
+                  | cost.instructions(bed, [cost.PLAIN], cost.FLOORS))
+        report = [table("Instructions", counted, counts),
+                  table("TSC cycles", timed, cost.cycles(bed, timed, cost.paths())
+                        | cost.cycles(bed, [cost.PLAIN], cost.FLOORS))]
     if os.environ.get("IPOIB_RECORD") == "1":
         record(counts, "\n".join(report))
 

@@ -21,7 +21,7 @@ agent_sources = files(
         'wqes.c',
 )
 if cc.has_header('valgrind/callgrind.h')
-    agent_sources += files('../bench/datapath.c', '../bench/post.c', '../bench/receive.c', '../bench/send.c')
+    agent_sources += files('../bench/datapath.c', '../bench/receive.c', '../bench/send.c')
 endif
 agent_deps = [ipoib_dep, ibverbs, mlx5, numa, rdmacm, threads]
 

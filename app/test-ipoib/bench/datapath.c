@@ -22,25 +22,23 @@
 
 #define MAX_BATCH 4096
 
-uint16_t measured_burst(void *queue, struct rte_mbuf **mbufs, uint16_t n, eth_rx_burst_t burst);
+/* Of the last receive() or transmit(). */
+static uint64_t cycles;
 
-/* Callgrind counts within this function, which leaves ethdev's inline dispatch out. */
+uint16_t measured_rx_burst(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs, uint16_t n);
+uint16_t measured_tx_burst(uint16_t port, struct rte_mbuf **mbufs, uint16_t n);
+
+/* Callgrind counts within these two functions. */
 __rte_noinline uint16_t
-measured_burst(void *queue, struct rte_mbuf **mbufs, uint16_t n, eth_rx_burst_t burst)
+measured_rx_burst(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs, uint16_t n)
 {
-	return burst(queue, mbufs, n);
+	return rte_eth_rx_burst(port, queue, mbufs, n);
 }
 
-static uint16_t
-receive(const struct rte_eth_fp_ops *port, struct rte_mbuf **mbufs)
+__rte_noinline uint16_t
+measured_tx_burst(uint16_t port, struct rte_mbuf **mbufs, uint16_t n)
 {
-	return measured_burst(port->rxq.data[0], mbufs, AGENT_BURST, port->rx_pkt_burst);
-}
-
-static uint16_t
-transmit(const struct rte_eth_fp_ops *port, struct rte_mbuf **mbufs, uint16_t n)
-{
-	return measured_burst(port->txq.data[0], mbufs, n, port->tx_pkt_burst);
+	return rte_eth_tx_burst(port, 0, mbufs, n);
 }
 
 static void
@@ -97,37 +95,56 @@ touch(struct rte_mempool *pool __rte_unused, void *arg __rte_unused, void *objec
 	(void)packet[0];
 }
 
+/* Polls the queues in turn until so many more packets have come from the wire. Returns how many. */
+static int
+receive(struct rte_mbuf **mbufs, int *nb_mbufs, int count)
+{
+	const uint16_t port = arg_port(), queues = arg_int("queues", 1);
+	const uint16_t burst = arg_int("burst", AGENT_BURST);
+	const bool merged = arg_int("merged", 0);
+	uint64_t start = rte_rdtsc_precise();
+	int total = 0;
+
+	for (unsigned int q = 0, empty = 0; total < count && empty < 2u * queues;
+	     q = q + 1 < queues ? q + 1 : 0) {
+		uint16_t got = measured_rx_burst(port, q, &mbufs[*nb_mbufs], burst);
+
+		for (uint16_t i = 0; merged && i < got; i++)
+			total += mbufs[*nb_mbufs + i]->nb_segs - 1;
+		total += got;
+		*nb_mbufs += got;
+		empty = got == 0 ? empty + 1 : 0;
+	}
+	cycles = rte_rdtsc_precise() - start;
+	return total;
+}
+
 /*
  * Receives the "count" packets that are waiting, and returns how many came. If "pool" is given, its
  * mbufs are first brought back into the caches and the TLB, which other processes have had since.
  */
 AGENT_COMMAND(cost_receive)
 {
-	const struct rte_eth_fp_ops *port = &rte_eth_fp_ops[arg_port()];
-	int count = RTE_MIN(arg_int("count", 0), MAX_BATCH), total = 0, got = 1;
-	int lead = RTE_MIN(arg_int("lead", 0), count);
+	int count = RTE_MIN(arg_int("count", 0), MAX_BATCH), nb_mbufs = 0, total;
 	static struct rte_mbuf *mbufs[MAX_BATCH + AGENT_BURST];
-	uint64_t start;
 
 	settle();
 	evict();
 	if (arg_given("pool"))
 		rte_mempool_obj_iter(arg_pool(), touch, NULL);
-	for (; total < lead && got > 0; total += got)
-		got = receive(port, &mbufs[total]);
-	start = rte_rdtsc_precise();
-	for (; total < count && got > 0; total += got)
-		got = receive(port, &mbufs[total]);
-	reply_int("cycles", rte_rdtsc_precise() - start);
-	rte_pktmbuf_free_bulk(mbufs, total);
+	total = receive(mbufs, &nb_mbufs, RTE_MIN(arg_int("lead", 0), count));
+	count = receive(mbufs, &nb_mbufs, count - total);
+	reply_int("cycles", cycles);
+	reply_int("timed", count);
+	rte_pktmbuf_free_bulk(mbufs, nb_mbufs);
 	model("iblab_resume");
-	return total;
+	return total + count;
 }
 
 /* Polls "count" times, and returns how many packets came. */
 AGENT_COMMAND(cost_poll)
 {
-	const struct rte_eth_fp_ops *port = &rte_eth_fp_ops[arg_port()];
+	const uint16_t port = arg_port();
 	int count = arg_int("count", 0), got = 0;
 	struct rte_mbuf *mbufs[AGENT_BURST];
 	uint64_t start;
@@ -135,87 +152,99 @@ AGENT_COMMAND(cost_poll)
 	settle();
 	start = rte_rdtsc_precise();
 	for (int i = 0; i < count && got == 0; i++)
-		got = receive(port, mbufs);
+		got = measured_rx_burst(port, 0, mbufs, AGENT_BURST);
 	reply_int("cycles", rte_rdtsc_precise() - start);
 	rte_pktmbuf_free_bulk(mbufs, got);
 	model("iblab_resume");
 	return got;
 }
 
-/* Polls once, sends the Ethernet frames back, and returns how many left. */
-AGENT_COMMAND(cost_echo)
-{
-	const struct rte_eth_fp_ops *port = &rte_eth_fp_ops[arg_port()];
-	struct rte_mbuf *mbufs[AGENT_BURST];
-	uint16_t got, sent;
-
-	settle();
-	got = receive(port, mbufs);
-	for (uint16_t i = 0; i < got; i++) {
-		struct rte_ether_hdr *ether = rte_pktmbuf_mtod(mbufs[i], struct rte_ether_hdr *);
-
-		RTE_SWAP(ether->src_addr, ether->dst_addr);
-	}
-	sent = transmit(port, mbufs, got);
-	rte_pktmbuf_free_bulk(&mbufs[sent], got - sent);
-	model("iblab_resume");
-	return sent;
-}
-
-/* The starts of the frames to send, which take turns. */
-struct headers {
-	const uint8_t *bytes;
-	size_t size; /* Of each. */
-	size_t count;
-	size_t next;
+/* The frames to send, which take turns. Each is given by its length and its first bytes. */
+struct frame_start {
+	rte_be16_t len;
+	uint8_t bytes[126];
 };
 
-static int
-build(struct rte_mbuf **mbufs, int count, struct headers *headers)
+static struct rte_mbuf *
+new_segment(struct rte_mempool *pool, const struct frame_start *start, uint16_t len)
 {
-	uint16_t len = arg_int("len", 0);
+	struct rte_mbuf *m = rte_pktmbuf_alloc(pool);
 
-	if (rte_pktmbuf_alloc_bulk(arg_pool(), mbufs, count) != 0)
-		return -ENOBUFS;
-	for (int i = 0; i < count; i++) {
-		/* A full-size frame borrows headroom, as a received one does. */
-		mbufs[i]->data_off = RTE_MIN(mbufs[i]->data_off, mbufs[i]->buf_len - len);
-		memcpy(rte_pktmbuf_append(mbufs[i], len),
-		       &headers->bytes[headers->next++ % headers->count * headers->size],
-		       headers->size);
-	}
-	return 0;
+	RTE_VERIFY(m != NULL);
+	/* A full-size frame borrows headroom, as a received one does. */
+	m->data_off = RTE_MIN(m->data_off, m->buf_len - len);
+	memcpy(rte_pktmbuf_append(m, len), start->bytes, RTE_MIN(len, sizeof(start->bytes)));
+	return m;
 }
 
 /*
- * Sends "rounds" times "count" frames of "len" bytes, which begin with the "headers" of
- * "header_len" bytes. The adapter completes them after each round. Returns how many were taken.
+ * "head" cuts a first segment off, and the rest into segments of "tso_segsz" if that is given.
+ * Every second mbuf is from the "other" pool, or with "clones" each is a clone in it.
+ */
+static struct rte_mbuf *
+build(const struct frame_start *start, struct rte_mempool *const pools[2], size_t number)
+{
+	const uint16_t len = rte_be_to_cpu_16(start->len), mss = arg_int("tso_segsz", 0);
+	const bool clones = arg_int("clones", 0);
+	struct rte_mbuf *m = new_segment(pools[!clones && number % 2], start, arg_int("head", len));
+
+	while (m->pkt_len < len)
+		rte_pktmbuf_chain(m,
+				  new_segment(pools[0], start, mss != 0 ? mss : len - m->pkt_len));
+	if (clones) {
+		struct rte_mbuf *clone = rte_pktmbuf_clone(m, pools[1]);
+
+		rte_pktmbuf_free(m);
+		m = clone;
+	}
+	RTE_VERIFY(m != NULL);
+	m->ol_flags |= arg_int("ol_flags", 0);
+	m->tso_segsz = mss;
+	return m;
+}
+
+static int
+transmit(struct rte_mbuf **mbufs, int count)
+{
+	const int burst = arg_int("burst", AGENT_BURST);
+	const uint16_t port = arg_port();
+	uint64_t start = rte_rdtsc_precise();
+	int sent = 0;
+
+	for (int taken = 1; sent < count && taken > 0; sent += taken)
+		taken = measured_tx_burst(port, &mbufs[sent], RTE_MIN(count - sent, burst));
+	cycles = rte_rdtsc_precise() - start;
+	return sent;
+}
+
+/*
+ * Sends "rounds" times "count" of the "frames". The adapter completes them after each round.
+ * Returns how many were taken.
  */
 AGENT_COMMAND(cost_send)
 {
-	const struct rte_eth_fp_ops *port = &rte_eth_fp_ops[arg_port()];
 	int count = RTE_MIN(arg_int("count", 0), MAX_BATCH), rounds = arg_int("rounds", 1);
-	struct headers headers = {.size = arg_int("header_len", 1)};
-	static struct rte_mbuf *mbufs[MAX_BATCH];
+	struct rte_mempool *const pools[] = {
+		arg_pool(),
+		arg_given("other") ? rte_mempool_lookup(arg_text("other")) : arg_pool()};
 	int lead = RTE_MIN(arg_int("lead", 0), count), total = 0;
+	static struct rte_mbuf *mbufs[MAX_BATCH];
+	size_t size = 0, next = 0;
+	const struct frame_start *starts = (const void *)arg_bytes("frames", &size);
 
-	headers.bytes = arg_bytes("headers", &headers.count);
-	headers.count /= headers.size;
+	if (size < sizeof(*starts))
+		return -EINVAL;
 	reply_list("cycles");
 	for (int round = 0; round < rounds; round++) {
-		int sent = 0, taken = 1;
-		uint64_t start;
+		int sent;
 
 		settle();
-		if (build(mbufs, count, &headers) != 0)
-			break;
+		for (int i = 0; i < count; i++, next++)
+			mbufs[i] = build(&starts[next % (size / sizeof(*starts))], pools, next);
 		evict();
-		for (; sent < lead && taken > 0; sent += taken)
-			taken = transmit(port, &mbufs[sent], RTE_MIN(lead - sent, AGENT_BURST));
-		start = rte_rdtsc_precise();
-		for (; sent < count && taken > 0; sent += taken)
-			taken = transmit(port, &mbufs[sent], RTE_MIN(count - sent, AGENT_BURST));
-		reply_int(NULL, rte_rdtsc_precise() - start);
+		sent = transmit(mbufs, lead);
+		sent += transmit(&mbufs[sent], count - sent);
+		reply_int(NULL, cycles);
 		rte_pktmbuf_free_bulk(&mbufs[sent], count - sent);
 		total += sent;
 	}

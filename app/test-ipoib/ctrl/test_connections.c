@@ -43,7 +43,7 @@ WRAP(ipoib_rc_connect);
 WRAP(ipoib_rc_halt);
 WRAP(ibv_destroy_qp);
 WRAP(ipoib_rq_ready);
-WRAP(ipoib_sq_reap);
+WRAP(ipoib_txq_halt);
 
 int
 __wrap_ipoib_cm_agent_get(const char *ibdev, uint8_t port, struct ipoib_cm_agent **agent)
@@ -138,7 +138,7 @@ __wrap_ipoib_rq_ready(struct ipoib_rq *rq, uint32_t max)
 }
 
 void
-__wrap_ipoib_sq_reap(struct ipoib_sq *sq)
+__wrap_ipoib_txq_halt(struct ipoib_txq *txq, struct ipoib_sq *sq)
 {
 }
 

@@ -3,34 +3,18 @@
  */
 
 /*
- * Takes any bytes for a packet: the fast loops' test must agree with the general one, and what the
+ * Takes any bytes for a packet: the bursts' parser must agree with the general one, and what the
  * offloads make of it must be whole packets with right checksums.
  */
 
 #include <stdlib.h>
 
-#include <rte_ethdev.h>
-
-#include <rte_ipoib_cksum.h>
-
 #include "rxtx/offload.h"
-#include "rxtx/ordinary.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : abort())
 #define MAX_LEN 2048
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-/* DPDK's plain sum stands in for the library's, which has a fuzzer of its own. */
-int
-rte_ipoib_cksum_mbuf(const struct rte_mbuf *m, uint32_t off, uint32_t len, uint16_t *sum)
-{
-	uint8_t copy[MAX_LEN];
-
-	CHECK(off + len <= m->pkt_len);
-	*sum = rte_raw_cksum(rte_pktmbuf_read(m, off, len, copy), len);
-	return 0;
-}
 
 static struct rte_mbuf
 mbuf_of(const uint8_t *bytes, uint32_t len)
@@ -43,15 +27,11 @@ mbuf_of(const uint8_t *bytes, uint32_t len)
 
 /* Returns the checksum flags that a receiver would set. */
 static uint64_t
-judge(const struct ipoib_piece *piece, const uint8_t *original, rte_be16_t type)
+judge(const uint8_t *packet, uint32_t len, rte_be16_t type)
 {
-	uint32_t len = piece->headers_len + piece->len;
-	uint8_t packet[MAX_LEN];
 	struct rte_mbuf m = mbuf_of(packet, len);
 	struct ipoib_l3 l3;
 
-	memcpy(packet, piece->bytes + IPOIB_HDR_LEN, piece->headers_len);
-	memcpy(packet + piece->headers_len, original + piece->offset, piece->len);
 	ipoib_classify(type, packet, len, &l3);
 	CHECK(l3.kind != IPOIB_KIND_MALFORMED && l3.len == len);
 	m.packet_type = l3.ptype;
@@ -60,42 +40,45 @@ judge(const struct ipoib_piece *piece, const uint8_t *original, rte_be16_t type)
 }
 
 /* The packet ends with its allocation, so that reading past it is caught. */
-static uint32_t
-ordinary_type(rte_be16_t type, const uint8_t *packet, uint32_t len)
+static void
+compare_parsers(rte_be16_t type, const uint8_t *packet, uint32_t len, const struct ipoib_l3 *l3)
 {
 	uint8_t *message = calloc(1, IPOIB_HDR_LEN + len);
-	uint32_t ptype = 0;
+	struct ipoib_parsed parsed;
 
 	ipoib_store16(message, type);
 	memcpy(message + IPOIB_HDR_LEN, packet, len);
-	if (len >= IPOIB_ORDINARY_MIN_LEN)
-		ptype = ipoib_ordinary(message + IPOIB_HDR_LEN, IPOIB_HDR_LEN, len, 0);
+	if (len >= IPOIB_PARSE_MIN_LEN &&
+	    ipoib_parse(message + IPOIB_HDR_LEN, false, len, &parsed) &&
+	    ipoib_parsed_fits(&parsed, len))
+		CHECK(l3->kind == IPOIB_KIND_DATA && l3->ptype == parsed.ptype &&
+		      l3->len == parsed.len);
 	free(message);
-	return ptype;
 }
 
 static void
-cut(const struct ipoib_piece *whole, const uint8_t *packet, rte_be16_t type, uint32_t size,
-    bool segments)
+cut(const struct ipoib_offload *o, const uint8_t *packet, const struct ipoib_parsed *l3,
+    uint32_t size, bool segments)
 {
-	struct ipoib_piece part;
-	uint32_t done = 0;
+	const uint32_t headers = segments ? o->headers_len : o->l4_offset,
+		       payload = l3->len - headers;
+	struct ipoib_part part = {0};
+	uint8_t out[MAX_LEN];
+	uint64_t flags;
 
-	do {
-		uint64_t flags;
-
+	for (; !part.last; part.index++, part.start += part.len) {
+		part.len = RTE_MIN(size, payload - part.start);
+		part.last = part.start + part.len == payload;
+		memcpy(mempcpy(out, packet, headers), packet + headers + part.start, part.len);
 		if (segments)
-			ipoib_piece_segment(whole, done, size, &part);
+			ipoib_offload_segment(o, out, part,
+					      rte_ipoib_cksum_partial(out + headers, part.len));
 		else
-			ipoib_piece_fragment(whole, done, size, &part);
-		flags = judge(&part, packet, type);
+			ipoib_offload_fragment(o, out, part);
+		flags = judge(out, headers + part.len, l3->type);
 		CHECK(!(flags & RTE_MBUF_F_RX_IP_CKSUM_BAD));
-		CHECK(segments ? flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD
-			       : part.headers_len + part.len <= size);
-		CHECK(part.len > 0 || whole->len == 0);
-		done += part.len;
-	} while (done < whole->len);
-	CHECK(done == whole->len);
+		CHECK(!segments || (flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD));
+	}
 }
 
 /* The first three bytes choose the offloads, where the chain is cut, and the size of the parts. */
@@ -114,38 +97,40 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	const uint8_t *packet = data + 3;
 	struct rte_mbuf first, second;
-	struct ipoib_piece piece;
+	struct ipoib_offload offload;
+	struct ipoib_parsed parsed;
+	uint32_t len = size - 3;
+	uint8_t out[MAX_LEN];
 	struct ipoib_l3 l3;
-	uint32_t len = size - 3, ptype;
-	rte_be16_t type;
 	uint64_t flags;
 
 	if (size <= 3 || len > MAX_LEN)
 		return 0;
 	flags = choices[data[0] % RTE_DIM(choices)];
-	type = data[0] & 8 ? RTE_BE16(RTE_ETHER_TYPE_IPV6) : RTE_BE16(RTE_ETHER_TYPE_IPV4);
-	ipoib_classify(type, packet, len, &l3);
-	ptype = ordinary_type(type, packet, len);
-	CHECK(ptype == 0 || (l3.kind == IPOIB_KIND_DATA && l3.ptype == ptype && l3.len == len));
+	parsed.type = data[0] & 8 ? IPOIB_TYPE_IPV6 : IPOIB_TYPE_IPV4;
+	ipoib_classify(parsed.type, packet, len, &l3);
+	compare_parsers(parsed.type, packet, len, &l3);
 	if (l3.kind == IPOIB_KIND_MALFORMED)
 		return 0;
-	first = mbuf_of(packet, len);
-	first.packet_type = l3.ptype;
-	ipoib_verify_checksums(&first, 0, RTE_ETH_RX_OFFLOAD_CHECKSUM);
+	judge(packet, l3.len, parsed.type);
 
-	first.data_len = RTE_MIN(data[1], len);
-	first.next = &second;
-	second = mbuf_of(packet + first.data_len, len - first.data_len);
-	ipoib_piece_init(&piece, &first, 0, l3.len, type);
-	if (ipoib_piece_open(&piece, &l3, flags) != 0)
+	parsed = (struct ipoib_parsed){l3.len, l3.ptype, l3.l4_offset, parsed.type};
+	if (l3.l4_offset == 0 ||
+	    !ipoib_offload_open(&offload, packet, RTE_MIN(len, IPOIB_MAX_HEADERS), &parsed, flags))
 		return 0;
 	if (flags & IPOIB_TX_SEG_FLAGS) {
-		cut(&piece, packet, type, data[2] + 1, true);
+		cut(&offload, packet, &parsed, data[2] + 1, true);
 		return 0;
 	}
-	ipoib_piece_checksum(&piece, flags);
-	CHECK(piece.proto == 0 || (judge(&piece, packet, type) & RTE_MBUF_F_RX_L4_CKSUM_GOOD));
-	if (RTE_ETH_IS_IPV4_HDR(l3.ptype))
-		cut(&piece, packet, type, IPOIB_MAX_HEADERS + 1 + data[2], false);
+	first = mbuf_of(packet, RTE_MIN(data[1], len));
+	first.next = &second;
+	second = mbuf_of(packet + first.data_len, len - first.data_len);
+	ipoib_patch_apply(ipoib_offload_patch(&offload, packet, &first, 0),
+			  memcpy(out, packet, l3.len));
+	flags = judge(out, l3.len, parsed.type);
+	CHECK(offload.field == 0 || (flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD));
+	CHECK(!offload.ip_checksum || (flags & RTE_MBUF_F_RX_IP_CKSUM_GOOD));
+	if (parsed.type == IPOIB_TYPE_IPV4)
+		cut(&offload, out, &parsed, 8 * (data[2] + 1), false);
 	return 0;
 }

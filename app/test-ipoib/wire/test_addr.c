@@ -78,7 +78,7 @@ test_groups_map_to_mgids_and_macs(void)
 	for (size_t i = 0; i < RTE_DIM(cases); i++) {
 		struct ipoib_ip ip = wire_ip(cases[i][0]);
 		union ibv_gid mgid = ipoib_mgid_from_ip(link_id, &ip);
-		struct rte_ether_addr mac = ipoib_mgid_to_mac(&mgid);
+		struct rte_ether_addr mac = ipoib_word_mac(ipoib_mgid_to_mac(&mgid));
 		struct packet expected = packet_hex(cases[i][2]);
 
 		TEST_ASSERT(wire_ip_is(&mgid, cases[i][1]), "%s", cases[i][0]);

@@ -21,6 +21,8 @@ struct ipoib_shared {
 	struct ipoib_counters at_reset;
 	uint64_t gauges[IPOIB_NB_GAUGES];
 	uint16_t max_mtu;
+	uint16_t max_rx_desc;
+	uint16_t max_tx_desc;
 	uint16_t l2_len;
 	bool removed;
 	char fw_version[64];
@@ -46,6 +48,19 @@ struct ipoib_dispatch {
 	uint64_t unfenced; /* A bit for each Tx queue that has yet to note its sends under way. */
 };
 
+/* For port/rx_service.c. */
+struct ipoib_rx_service {
+	LIST_ENTRY(ipoib_priv) link;
+	struct ipoib_timer stand_in;
+	/* Each receiver's count of packets, when it was last looked at. */
+	uint64_t seen_standing_in[IPOIB_MAX_QUEUES];
+	uint64_t seen_sweeping[IPOIB_MAX_QUEUES];
+	struct ipoib_timer missed;
+	uint64_t read_at;
+	uint32_t base; /* The adapter's drops up to this count are accounted for. */
+	bool has_base;
+};
+
 /* For port/takeover.c. */
 struct ipoib_takeover {
 	LIST_ENTRY(ipoib_priv) link;
@@ -67,6 +82,8 @@ struct ipoib_priv {
 	bool promiscuous;
 	uint64_t mac;
 	uint16_t mtu;
+	bool mtu_chosen;      /* Otherwise it follows the broadcast group's. */
+	uint32_t rx_capacity; /* The longest packet that all running rings hold. */
 	struct ipoib_rss_conf rss;
 	uint16_t nb_rxqs;
 	uint16_t nb_txqs;
@@ -91,6 +108,7 @@ struct ipoib_priv {
 	struct ipoib_status status;
 	struct ipoib_timer query_retry; /* For port/events.c. */
 	struct ipoib_dispatch dispatch;
+	struct ipoib_rx_service rx_service;
 	struct ipoib_takeover takeover;
 };
 

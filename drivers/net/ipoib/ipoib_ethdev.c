@@ -6,7 +6,6 @@
 
 #include "ipoib_ethdev.h"
 
-#define DEFAULT_DESC 512
 #define MIN_DESC 16
 #define MIN_RX_BUFSIZE 64
 
@@ -45,11 +44,11 @@ dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 	info->hash_key_size = IPOIB_RSS_KEY_LEN;
 	info->flow_type_rss_offloads = IPOIB_RSS_TYPES;
 	info->rx_desc_lim.nb_min = MIN_DESC;
-	info->rx_desc_lim.nb_max = IPOIB_RX_MAX_DESC;
+	info->rx_desc_lim.nb_max = shared->max_rx_desc;
 	info->tx_desc_lim.nb_min = MIN_DESC;
-	info->tx_desc_lim.nb_max = IPOIB_TX_MAX_DESC;
-	info->default_rxportconf.ring_size = DEFAULT_DESC;
-	info->default_txportconf.ring_size = DEFAULT_DESC;
+	info->tx_desc_lim.nb_max = shared->max_tx_desc;
+	info->default_rxportconf.ring_size = IPOIB_DEFAULT_DESC;
+	info->default_txportconf.ring_size = IPOIB_DEFAULT_DESC;
 	info->speed_capa = RTE_ETH_LINK_SPEED_10G | RTE_ETH_LINK_SPEED_20G |
 			   RTE_ETH_LINK_SPEED_40G | RTE_ETH_LINK_SPEED_56G |
 			   RTE_ETH_LINK_SPEED_100G | RTE_ETH_LINK_SPEED_200G;
@@ -74,6 +73,7 @@ static int
 dev_configure(struct rte_eth_dev *dev)
 {
 	struct ipoib_priv *priv = ipoib_priv(dev);
+	bool chosen;
 	int ret;
 
 	if (dev->data->dev_conf.rxmode.mq_mode & ~RTE_ETH_MQ_RX_RSS_FLAG) {
@@ -81,9 +81,15 @@ dev_configure(struct rte_eth_dev *dev)
 		return -EINVAL;
 	}
 	ipoib_lock();
-	ret = check_mtu(priv, dev->data->mtu);
-	if (ret == 0)
+	/* ethdev puts in its default for an MTU of 0, so only rte_eth_dev_set_mtu() can choose
+	 * that. */
+	chosen =
+		dev->data->mtu != RTE_ETHER_MTU || (priv->mtu_chosen && priv->mtu == RTE_ETHER_MTU);
+	ret = chosen ? check_mtu(priv, dev->data->mtu) : 0;
+	if (ret == 0) {
 		priv->mtu = dev->data->mtu;
+		priv->mtu_chosen = chosen;
+	}
 	ipoib_unlock();
 	return ret != 0 ? ret : ipoib_rss_configure(dev);
 }
@@ -121,6 +127,7 @@ mtu_set(struct rte_eth_dev *dev, uint16_t mtu)
 		ret = check_queues_for_mtu(priv, mtu);
 	if (ret == 0) {
 		priv->mtu = mtu;
+		priv->mtu_chosen = true;
 		ipoib_port_apply(priv);
 		ipoib_conns_mtu_changed(priv->conns);
 	}
@@ -281,7 +288,9 @@ rx_burst_mode_get(struct rte_eth_dev *dev, uint16_t queue __rte_unused,
 		  struct rte_eth_burst_mode *mode)
 {
 	snprintf(mode->info, sizeof(mode->info), "%s%s", path_name(dev),
-		 dev->rx_pkt_burst == ipoib_rx_burst_spread ? ", software RSS" : "");
+		 dev->data->nb_rx_queues > 1 && !ipoib_priv(dev)->args.spread_peers
+			 ? ", software RSS"
+			 : "");
 	return 0;
 }
 

@@ -14,6 +14,11 @@
 	(RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM |                            \
 	 RTE_ETH_RX_OFFLOAD_TCP_CKSUM)
 
+/* The offloads under which a packet may come as a chain. */
+#define IPOIB_RX_SCATTERING (RTE_ETH_RX_OFFLOAD_SCATTER | RTE_ETH_RX_OFFLOAD_TCP_LRO)
+
+#define IPOIB_DEFAULT_DESC 512
+
 /* ipoib_rxq.c */
 int ipoib_rx_queue_setup(struct rte_eth_dev *dev, uint16_t index, uint16_t nb_desc,
 			 unsigned int socket, const struct rte_eth_rxconf *conf,
@@ -28,6 +33,9 @@ int ipoib_rx_descriptor_status(void *queue, uint16_t offset);
  */
 int ipoib_rxq_segs(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq, unsigned int mtu,
 		   bool shared);
+
+/* The MTU that the queues must take. One that follows the broadcast group may turn out larger. */
+uint16_t ipoib_least_mtu(const struct ipoib_priv *priv);
 
 /* ipoib_small_pool.c. The pool for copybreak= that goes with a large one; NULL if memory is short.
  */
@@ -47,8 +55,6 @@ int ipoib_tx_done_cleanup(void *queue, uint32_t count);
 /* ipoib_start.c */
 int ipoib_dev_start(struct rte_eth_dev *dev);
 int ipoib_dev_stop(struct rte_eth_dev *dev);
-/* A ring in the EAL heap that needs no name. Free it with rte_free(). */
-struct rte_ring *ipoib_ring_create(unsigned int count, int socket, unsigned int flags);
 
 /* ipoib_intr.c. The first two need the control lock, and queues that have their rings. */
 int ipoib_intr_start(struct ipoib_priv *priv);

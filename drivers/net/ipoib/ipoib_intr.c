@@ -34,6 +34,7 @@ open_queue(const struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 	if (rxq->epoll_fd < 0)
 		return -errno;
 	rxq->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	rxq->own.wake_fd = rxq->wake_fd;
 	ret = rxq->wake_fd >= 0 ? add_fd(rxq, rxq->wake_fd, NULL) : -errno;
 	for (unsigned int i = 0; ret == 0 && i < priv->ud_qps.count; i++) {
 		struct ipoib_ud_qp *channel = priv->ud_qps.all[i];
@@ -124,11 +125,10 @@ arm(struct ipoib_rxq *rxq)
 	struct ipoib_receiver *rx = rxq->rx;
 	int ret = 0;
 
-	for (unsigned int i = 0; ret == 0 && i < rx->nb_hot; i++)
-		ret = ipoib_cq_arm(&rx->hot[i]->cq);
-	for (unsigned int i = 0; ret == 0 && i < rx->nb_cold; i++)
-		ret = ipoib_cq_arm(&rx->cold[i]->cq);
-	if (ipoib_receiver_pending(rx) || (rxq->handover != NULL && !rte_ring_empty(rxq->handover)))
+	for (unsigned int i = 0; ret == 0 && i < rx->nb_rings; i++)
+		ret = ipoib_cq_arm(&rx->rings[i]->cq);
+	if (ipoib_receiver_count(rx, 1) > 0 ||
+	    (rxq->handover != NULL && !rte_ring_empty(rxq->handover)))
 		eventfd_write(rxq->wake_fd, 1);
 	return ret;
 }

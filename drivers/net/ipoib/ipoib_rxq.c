@@ -14,6 +14,16 @@
 /* The first buffer of a packet must hold all the headers that the driver reads. */
 #define MIN_LARGE_ROOM (RTE_PKTMBUF_HEADROOM + 256)
 
+uint16_t
+ipoib_least_mtu(const struct ipoib_priv *priv)
+{
+	uint16_t group = ipoib_link_ud_mtu(&priv->link);
+
+	if (priv->mtu_chosen)
+		return priv->mtu;
+	return group != 0 ? RTE_MIN(group, RTE_ETHER_MTU) : RTE_ETHER_MTU;
+}
+
 int
 ipoib_rxq_segs(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq, unsigned int mtu,
 	       bool shared)
@@ -22,7 +32,7 @@ ipoib_rxq_segs(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq, unsig
 	unsigned int segs = ipoib_rq_segs(rxq->pools.large, len);
 	unsigned int limit = shared ? RTE_MIN(IPOIB_SRQ_MAX_SGE, priv->hca.attr.max_srq_sge)
 				    : IPOIB_UD_MAX_RECV_SGE - 1;
-	bool scatter = rxq->offloads & (RTE_ETH_RX_OFFLOAD_SCATTER | RTE_ETH_RX_OFFLOAD_TCP_LRO);
+	bool scatter = rxq->offloads & IPOIB_RX_SCATTERING;
 
 	if (segs > 1 && !scatter) {
 		IPOIB_PORT_LOG(
@@ -83,18 +93,9 @@ choose_pools(struct ipoib_priv *priv, struct ipoib_rxq *rxq, const struct rte_et
 			       pools->large->name, MIN_LARGE_ROOM);
 		return -EINVAL;
 	}
-	if (pools->large->flags & (RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET) ||
-	    strstr(rte_mempool_get_ops(pools->large->ops_index)->name, "_sp_") != NULL ||
-	    strstr(rte_mempool_get_ops(pools->large->ops_index)->name, "_sc") != NULL) {
-		IPOIB_PORT_LOG(
-			priv, ERR,
-			"pool %s is for one thread, and the control thread uses it too: create it with ring_mp_mc",
-			pools->large->name);
+	if (ipoib_rxq_segs(priv, rxq, ipoib_least_mtu(priv), priv->args.connected) < 0)
 		return -EINVAL;
-	}
-	if (ipoib_rxq_segs(priv, rxq, priv->mtu, priv->args.connected) < 0)
-		return -EINVAL;
-	if (pools->nb_small > 0 || copybreak == 0)
+	if (pools->nb_small > 0 || copybreak == 0 || ipoib_fast_free_in_use())
 		return 0;
 	pools->small[0].pool = ipoib_small_pool_get(pools->large, copybreak, rxq->socket);
 	if (pools->small[0].pool == NULL) {
@@ -105,7 +106,7 @@ choose_pools(struct ipoib_priv *priv, struct ipoib_rxq *rxq, const struct rte_et
 	}
 	pools->small[0].limit = copybreak;
 	pools->nb_small = 1;
-	rxq->owns_small_pool = true;
+	pools->own_small = true;
 	return 0;
 }
 
@@ -127,7 +128,11 @@ ipoib_rx_queue_setup(struct rte_eth_dev *dev, uint16_t index, uint16_t nb_desc, 
 	rxq->socket = socket;
 	rxq->deferred_start = conf->rx_deferred_start;
 	rxq->offloads = conf->offloads | dev->data->dev_conf.rxmode.offloads;
-	rxq->checksums = rxq->offloads & IPOIB_RX_CHECKSUMS;
+	/* GRO merges faster what has been verified. */
+	rxq->checksums = rxq->offloads & RTE_ETH_RX_OFFLOAD_TCP_LRO
+				 ? RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_TCP_CKSUM
+				 : 0;
+	rxq->checksums |= rxq->offloads & IPOIB_RX_CHECKSUMS;
 	rxq->l2_len = priv->shared->l2_len;
 	rxq->counters = priv->shared->counters.rx[index].n;
 	rxq->epoll_fd = -1;
@@ -147,7 +152,7 @@ ipoib_rx_queue_release(struct rte_eth_dev *dev, uint16_t index)
 {
 	struct ipoib_rxq *rxq = dev->data->rx_queues[index];
 
-	if (rxq != NULL && rxq->owns_small_pool) {
+	if (rxq != NULL && rxq->pools.own_small) {
 		ipoib_lock();
 		ipoib_small_pool_put(rxq->pools.small[0].pool);
 		ipoib_unlock();
@@ -164,8 +169,9 @@ set_started(struct rte_eth_dev *dev, uint16_t index, bool started)
 
 	ipoib_lock();
 	ipoib_port_enter_gate(&rxq->rx->gate);
-	ipoib_rxq_discard(rxq);
+	ipoib_rxq_discard(rxq, false);
 	rxq->started = started;
+	rxq->own.plain = false;
 	ipoib_gate_leave(&rxq->rx->gate);
 	dev->data->rx_queue_state[index] =
 		started ? RTE_ETH_QUEUE_STATE_STARTED : RTE_ETH_QUEUE_STATE_STOPPED;
@@ -195,7 +201,7 @@ ipoib_rxq_info_get(struct rte_eth_dev *dev, uint16_t index, struct rte_eth_rxq_i
 	info->scattered_rx = dev->data->scattered_rx;
 	info->nb_desc = rxq->nb_desc;
 	info->rx_buf_size = ipoib_rq_capacity(rxq->pools.large, 1) + rxq->l2_len;
-	info->conf.rx_free_thresh = IPOIB_RQ_REFILL;
+	info->conf.rx_free_thresh = IPOIB_RQ_POST_BATCH;
 	info->conf.rx_drop_en = 1;
 	info->conf.rx_deferred_start = rxq->deferred_start;
 	info->conf.offloads = rxq->offloads;
@@ -207,10 +213,15 @@ ipoib_rx_queue_count(void *queue)
 	struct ipoib_rxq *rxq = queue;
 	uint32_t count;
 
-	if (rxq->rx == NULL)
+	if (rxq->rx == NULL || !rxq->started)
 		return 0;
+	/* Only the hash tells which queue a packet is for, so a burst of none hands them over. */
+	for (unsigned int n = 0; rxq->handover != NULL && n < rxq->nb_desc; n += IPOIB_RX_DRAIN)
+		rte_eth_devices[rxq->rx->port_id].rx_pkt_burst(rxq, NULL, 0);
+	if (rxq->handover != NULL)
+		return rte_ring_count(rxq->handover);
 	ipoib_gate_enter(&rxq->rx->gate);
-	count = rxq->started ? ipoib_rxq_count(rxq) : 0;
+	count = ipoib_receiver_count(rxq->rx, rxq->nb_desc);
 	ipoib_gate_leave(&rxq->rx->gate);
 	return RTE_MIN(count, rxq->nb_desc);
 }

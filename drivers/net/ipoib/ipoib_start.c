@@ -10,26 +10,16 @@
 #include <rte_malloc.h>
 
 #include "ipoib_ethdev.h"
+#include "rxtx/burst.h"
+#include "util/ring.h"
 
-/* A send ring cannot grow, since its QP must last, so none is made smaller than this. */
-#define MIN_TX_RING 512
-/* Buffers of a ring that gets only stray replies. */
-#define COLD_DEPTH 32
+/* The fewest WQEs of a ring, and of one that gets only replies to a QP that is not advertised. */
+#define MIN_DEPTH 16u
+#define MIN_REPLY_DEPTH 32u
 /* A shared ring takes about as many mbufs as the queue has descriptors, and no fewer WQEs. */
 #define MIN_SRQ_DEPTH 64
 /* How long stopping waits for sends. */
 #define DRAIN_WAIT_MS 100
-
-struct rte_ring *
-ipoib_ring_create(unsigned int count, int socket, unsigned int flags)
-{
-	struct rte_ring *ring = rte_zmalloc_socket(
-		NULL, rte_ring_get_memsize(rte_align32pow2(count + 1)), 0, socket);
-
-	if (ring != NULL)
-		rte_ring_init(ring, "ipoib", count, flags | RING_F_EXACT_SZ);
-	return ring;
-}
 
 static bool
 spreads_flows(const struct ipoib_priv *priv)
@@ -60,42 +50,59 @@ collect_queues(struct ipoib_priv *priv)
 	return 0;
 }
 
-/* The Rx queue whose pool feeds a channel; NULL on a port that only sends. */
+/* The Rx queue whose pool feeds a QP; NULL on a port that only sends. */
 static struct ipoib_rxq *
-rxq_of(const struct ipoib_priv *priv, unsigned int channel)
+rxq_of(const struct ipoib_priv *priv, unsigned int qp)
 {
-	return priv->nb_rxqs > 0 ? priv->rxqs[channel % priv->nb_rxqs] : NULL;
+	return priv->nb_rxqs > 0 ? priv->rxqs[qp % priv->nb_rxqs] : NULL;
+}
+
+/* Buffers in a slot. A port that follows the group's MTU uses several for it if it may. */
+static int
+segs_for(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq, bool shared)
+{
+	int segs = ipoib_rxq_segs(priv, rxq, ipoib_least_mtu(priv), shared);
+	int for_group = ipoib_rq_segs(rxq->pools.large, ipoib_link_ud_mtu(&priv->link));
+
+	if (segs < 0 || priv->mtu_chosen || !(rxq->offloads & IPOIB_RX_SCATTERING))
+		return segs;
+	return RTE_MAX(segs, RTE_MIN(for_group, IPOIB_UD_MAX_RECV_SGE - 1));
 }
 
 /* Entries in a receive WQE: the buffers, and the spill unless they hold any packet. */
 static int
 rx_sges_for(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq)
 {
-	int segs = rxq != NULL ? ipoib_rxq_segs(priv, rxq, priv->mtu, false) : 0;
+	int segs = rxq != NULL ? segs_for(priv, rxq, false) : 0;
 
 	if (segs <= 0)
 		return segs;
 	return segs + (ipoib_rq_capacity(rxq->pools.large, segs) < IPOIB_UD_MAX_MTU);
 }
 
+/* A QP may later get a queue that it lacks now, so it is sized for one like the others. */
 static int
-add_channels(struct ipoib_priv *priv)
+add_qps(struct ipoib_priv *priv)
 {
 	unsigned int needed = RTE_MAX(RTE_MAX(priv->nb_rxqs, priv->nb_txqs), 1);
 
 	for (unsigned int i = priv->ud_qps.count; i < needed; i++) {
-		const struct ipoib_txq *txq = i < priv->nb_txqs ? priv->txqs[i] : NULL;
+		const struct ipoib_txq *txq =
+			priv->nb_txqs > 0 ? priv->txqs[i % priv->nb_txqs] : NULL;
 		const struct ipoib_rxq *rxq = rxq_of(priv, i);
 		int socket = txq != NULL ? txq->socket : SOCKET_ID_ANY;
 		int sges = rx_sges_for(priv, rxq), ret;
+		const struct ipoib_ud_size size = {
+			.tx_depth = txq != NULL ? txq->nb_desc : IPOIB_DEFAULT_DESC,
+			.rx_depth = rxq != NULL ? rxq->nb_desc : IPOIB_DEFAULT_DESC,
+			.rx_sges = RTE_MAX(sges, 2),
+		};
 
 		if (sges < 0)
 			return sges;
 		if (i < priv->nb_rxqs)
 			socket = priv->rxqs[i]->socket;
-		ret = ipoib_ud_qp_add(&priv->ud_qps,
-				      RTE_MAX(txq != NULL ? txq->nb_desc : 0, MIN_TX_RING),
-				      RTE_MAX(sges, 2), socket);
+		ret = ipoib_ud_qp_add(&priv->ud_qps, size, socket);
 		if (ret != 0)
 			return ret;
 	}
@@ -137,13 +144,8 @@ start_receiver(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 {
 	struct ipoib_receiver *rx = &rxq->own;
 
-	*rx = (struct ipoib_receiver){
-		.port_id = priv->dev->data->port_id,
-		.tables = &priv->tables,
-		.counters = rxq->counters,
-		.traffic = rxq->counters,
-		.pools = rxq->pools,
-	};
+	if (ipoib_receiver_init(rxq, &priv->tables, priv->dev->data->port_id) != 0)
+		return -ENOMEM;
 	LIST_INSERT_HEAD(&priv->tables.grace.gates, &rx->gate, link);
 	if (spreads_flows(priv) || (rxq->offloads & RTE_ETH_RX_OFFLOAD_RSS_HASH)) {
 		rx->rss = rte_malloc_socket(NULL, sizeof(*rx->rss), 0, rxq->socket);
@@ -151,19 +153,32 @@ start_receiver(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 			return -ENOMEM;
 		ipoib_rss_compile(rx->rss, &priv->rss);
 	}
-	if (priv->args.connected && rxq->index == 0) {
-		rx->injected = ipoib_ring_create(IPOIB_RX_INJECT_MAX, rxq->socket, RING_F_SC_DEQ);
-		if (rx->injected == NULL)
-			return -ENOMEM;
-	}
 	return spreads_flows(priv) ? start_spreading(priv, rx, rxq->socket) : 0;
+}
+
+static struct ipoib_rq_conf
+ring_conf(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq)
+{
+	return (struct ipoib_rq_conf){
+		.buffers = rxq->buffers,
+		.port_id = priv->dev->data->port_id,
+		.l2_len = rxq->l2_len,
+	};
+}
+
+static void
+add_ring(struct ipoib_priv *priv, struct ipoib_receiver *rx, struct ipoib_rq *rq, bool hot)
+{
+	priv->rx_capacity = RTE_MIN(priv->rx_capacity, rq->capacity);
+	priv->dev->data->scattered_rx |= rq->segs > 1;
+	ipoib_rx_add_ring(rx, rq, hot);
 }
 
 static int
 start_srq(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 {
-	int ret, segs = ipoib_rxq_segs(priv, rxq, priv->mtu, true);
-	struct ipoib_rq_conf conf = {.buffers = rxq->buffers, .counters = rxq->rx->counters};
+	int ret, segs = segs_for(priv, rxq, true);
+	struct ipoib_rq_conf conf = ring_conf(priv, rxq);
 
 	if (segs < 0)
 		return segs;
@@ -183,7 +198,7 @@ start_srq(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 			       "cannot create the shared receive queue of Rx queue %u: %s",
 			       rxq->index, ipoib_memlock_error(-ret));
 	else
-		rxq->rx->hot[rxq->rx->nb_hot++] = &rxq->srq;
+		add_ring(priv, rxq->rx, &rxq->srq, true);
 	return ret;
 }
 
@@ -235,21 +250,51 @@ start_rxq(void *arg)
 	return ret == 0 && priv->args.connected ? start_srq(priv, rxq) : ret;
 }
 
-static int
-start_ring(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, struct ipoib_rxq *rxq, bool hot)
+/* Returns the depth in force. */
+static unsigned int
+limit_depth(const struct ipoib_priv *priv, const char *side, unsigned int queue, unsigned int asked,
+	    unsigned int made)
 {
+	if (asked > made)
+		IPOIB_PORT_LOG(
+			priv, WARNING,
+			"%s queue %u keeps the %u descriptors of the port's first start, not %u: reset the port to change that",
+			side, queue, made, asked);
+	return RTE_MIN(asked, made);
+}
+
+/*
+ * A ring that gets only replies was not counted when the pool was sized, so all such rings together
+ * take no more than a quarter of what is left. Any ring leaves some mbufs to exchange.
+ */
+static unsigned int
+affordable_depth(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq, unsigned int index,
+		 unsigned int segs, bool hot)
+{
+	unsigned int slots = rte_mempool_avail_count(rxq->pools.large) / segs;
+	unsigned int depth = RTE_MIN(rxq->nb_desc, priv->ud_qps.all[index]->size.rx_depth);
+
+	if (!hot)
+		return RTE_MIN(depth,
+			       RTE_MAX(slots / 4 / (priv->ud_qps.count - 1), MIN_REPLY_DEPTH));
+	if (slots > depth || slots / 2 < MIN_DEPTH)
+		return depth;
+	IPOIB_PORT_LOG(priv, WARNING, "Rx queue %u uses %u of its %u descriptors: enlarge pool %s",
+		       rxq->index, slots / 2, depth, rxq->pools.large->name);
+	return slots / 2;
+}
+
+static int
+start_ring(struct ipoib_priv *priv, unsigned int index)
+{
+	struct ipoib_ud_qp *ud = priv->ud_qps.all[index];
 	const struct ibv_mr *spill = priv->ud_qps.spill;
-	struct ipoib_receiver *rx = rxq->rx;
-	struct ipoib_rq_conf conf = {
-		.buffers = rxq->buffers,
-		.depth = hot ? rxq->nb_desc : RTE_MIN(rxq->nb_desc, COLD_DEPTH),
-		.segs = ipoib_rq_segs(rxq->pools.large, RTE_MIN(priv->mtu, IPOIB_UD_MAX_MTU)),
-		.spill = {(uintptr_t)spill->addr, spill->length, spill->lkey},
-		.counters = rx->counters,
-	};
+	struct ipoib_rxq *rxq = rxq_of(priv, index);
+	const bool hot = index < priv->nb_rxqs && rxq->rx == &rxq->own;
+	struct ipoib_rq_conf conf = ring_conf(priv, rxq);
 	int ret = rx_sges_for(priv, rxq);
 
-	if (ret > (int)channel->rq.max_sges) {
+	if (ret > (int)ud->rq.max_sges) {
 		IPOIB_PORT_LOG(
 			priv, ERR,
 			"the port was first started with larger mbufs than pool %s has, and its rings cannot change: use a data room of %u, or reset the port",
@@ -258,72 +303,63 @@ start_ring(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, struct ipoib_rx
 	}
 	if (ret < 0)
 		return ret;
-	ret = ipoib_rq_start(&channel->rq, &conf);
-	if (ret != 0 || channel->rq.failed) {
-		ret = ret != 0 ? ret : -EIO;
-		IPOIB_PORT_LOG(priv, ERR, "cannot post the buffers of Rx queue %u: %s", rxq->index,
-			       strerror(-ret));
+	if (hot)
+		rxq->nb_desc = limit_depth(priv, "Rx", index, rxq->nb_desc, ud->size.rx_depth);
+	conf.segs = segs_for(priv, rxq, false);
+	conf.depth = affordable_depth(priv, rxq, index, conf.segs, hot);
+	conf.spill = (struct ibv_sge){(uintptr_t)spill->addr, spill->length, spill->lkey};
+	ret = ipoib_rq_start(&ud->rq, &conf);
+	if (ret != 0) {
+		IPOIB_PORT_LOG(priv, ERR, "cannot post %u mbufs of pool %s for Rx queue %u: %s",
+			       conf.depth * conf.segs, rxq->pools.large->name, rxq->index,
+			       ret == -ENOBUFS ? "enlarge the pool" : strerror(-ret));
 		return ret;
 	}
-	channel->rx = rx;
-	if (hot)
-		rx->hot[rx->nb_hot++] = &channel->rq;
-	else
-		rx->cold[rx->nb_cold++] = &channel->rq;
+	ud->rx = rxq->rx;
+	add_ring(priv, rxq->rx, &ud->rq, hot);
 	return 0;
 }
 
 static int
-start_txq(struct ipoib_priv *priv, struct ipoib_ud_qp *channel, struct ipoib_txq *txq)
+start_txq(struct ipoib_priv *priv, struct ipoib_ud_qp *ud, struct ipoib_txq *txq)
 {
 	int ret = ipoib_regions_get_pool(&priv->tables.regions, txq->bounce, &txq->bounce_regions);
 
 	if (ret != 0)
 		return ret;
-	txq->nb_desc = RTE_MIN(txq->nb_desc, channel->max_depth);
-	channel->sq.depth = txq->nb_desc;
-	channel->txq = txq;
-	txq->sq = &channel->sq;
-	txq->reply_to = priv->args.connected ? rxq_of(priv, 0) : NULL;
+	txq->nb_desc = limit_depth(priv, "Tx", txq->index, txq->nb_desc, ud->size.tx_depth);
+	ud->sq.depth = txq->nb_desc;
+	ud->txq = txq;
+	txq->sq = &ud->sq;
+	txq->reply_to = rxq_of(priv, 0);
 	txq->started = !txq->deferred_start;
 	LIST_INSERT_HEAD(&priv->tables.grace.gates, &txq->gate, link);
 	return 0;
 }
 
 static int
-start_channel(void *arg)
+start_qp(void *arg)
 {
 	struct ipoib_priv *priv = ((struct start *)arg)->priv;
 	unsigned int index = ((struct start *)arg)->index;
-	struct ipoib_ud_qp *channel = priv->ud_qps.all[index];
-	struct ipoib_rxq *rxq = rxq_of(priv, index);
-	int ret = ipoib_ud_qp_activate(&priv->ud_qps, channel);
+	struct ipoib_ud_qp *ud = priv->ud_qps.all[index];
+	int ret = ipoib_ud_qp_activate(&priv->ud_qps, ud);
 
-	if (ret == 0 && rxq != NULL)
-		ret = start_ring(priv, channel, rxq, index < priv->nb_rxqs && rxq->rx == &rxq->own);
+	if (ret == 0 && priv->nb_rxqs > 0)
+		ret = start_ring(priv, index);
 	if (ret == 0 && index < priv->nb_txqs)
-		ret = start_txq(priv, channel, priv->txqs[index]);
+		ret = start_txq(priv, ud, priv->txqs[index]);
 	return ret;
 }
 
 static void
 stop_rxq(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 {
-	struct ipoib_receiver *rx = &rxq->own;
-	void *m;
-
-	if (rxq->handover != NULL)
-		ipoib_rxq_discard(rxq);
-	while (rx->injected != NULL && rte_ring_sc_dequeue(rx->injected, &m) == 0)
-		rte_pktmbuf_free(m);
 	ipoib_srq_destroy(&rxq->srq);
 	ipoib_regions_put_pool(&priv->tables.regions, rxq->buffers);
+	ipoib_receiver_fini(&rxq->own);
 	rte_ipoib_gro_free(rxq->gro);
 	rte_free(rxq->handover);
-	rte_free(rx->injected);
-	rte_free(rx->spread);
-	rte_free(rx->rss);
-	memset(rx, 0, sizeof(*rx));
 	rxq->buffers = NULL;
 	rxq->gro = NULL;
 	rxq->handover = NULL;
@@ -346,6 +382,8 @@ static void
 stop_queues(struct ipoib_priv *priv)
 {
 	ipoib_intr_stop(priv);
+	for (unsigned int i = 0; i < priv->nb_rxqs; i++)
+		ipoib_rxq_discard(priv->rxqs[i], true);
 	for (unsigned int i = 0; i < priv->ud_qps.count; i++)
 		ipoib_ud_qp_deactivate(priv->ud_qps.all[i]);
 	LIST_INIT(&priv->tables.grace.gates);
@@ -363,32 +401,32 @@ start_queues(struct ipoib_priv *priv)
 {
 	int ret = collect_queues(priv);
 
+	priv->rx_capacity = UINT32_MAX;
+	priv->dev->data->scattered_rx = 0;
 	if (ret == 0)
-		ret = add_channels(priv);
+		ret = add_qps(priv);
 	for (unsigned int i = 0; ret == 0 && i < priv->nb_rxqs; i++)
 		ret = ipoib_on_socket(priv->rxqs[i]->socket, start_rxq, &(struct start){priv, i});
 	for (unsigned int i = 0; ret == 0 && i < priv->ud_qps.count; i++) {
 		const struct ipoib_rxq *rxq = rxq_of(priv, i);
 
-		ret = ipoib_on_socket(rxq != NULL ? rxq->socket : SOCKET_ID_ANY, start_channel,
+		ret = ipoib_on_socket(rxq != NULL ? rxq->socket : SOCKET_ID_ANY, start_qp,
 				      &(struct start){priv, i});
 	}
 	return ret == 0 ? ipoib_intr_start(priv) : ret;
 }
 
-static eth_rx_burst_t
-choose_rx_burst(const struct ipoib_priv *priv)
+static void
+choose_bursts(struct rte_eth_dev *dev, const struct ipoib_hca *hca)
 {
-	if (spreads_flows(priv))
-		return ipoib_rx_burst_spread;
-	for (unsigned int i = 0; i < priv->nb_rxqs; i++) {
-		const struct ipoib_rxq *rxq = priv->rxqs[i];
-
-		if (rxq->own.nb_hot + rxq->own.nb_cold > 1 || rxq->own.rss != NULL ||
-		    rxq->checksums != 0 || rxq->gro != NULL)
-			return ipoib_rx_burst;
+	dev->rx_pkt_burst = hca->direct ? ipoib_rx_burst_direct : ipoib_rx_burst_verbs;
+	dev->tx_pkt_burst = hca->direct ? ipoib_tx_burst_direct : ipoib_tx_burst_verbs;
+#ifdef RTE_ARCH_X86_64
+	if (hca->vector) {
+		dev->rx_pkt_burst = ipoib_rx_burst_avx2;
+		dev->tx_pkt_burst = ipoib_tx_burst_avx2;
 	}
-	return priv->hca.direct ? ipoib_rx_burst_simple : ipoib_rx_burst_simple_verbs;
+#endif
 }
 
 static void
@@ -396,13 +434,11 @@ report_queues(const struct ipoib_priv *priv)
 {
 	struct rte_eth_dev_data *data = priv->dev->data;
 
-	data->scattered_rx = 0;
 	for (unsigned int i = 0; i < data->nb_rx_queues; i++) {
 		const struct ipoib_rxq *rxq = data->rx_queues[i];
 
 		data->rx_queue_state[i] =
 			rxq->started ? RTE_ETH_QUEUE_STATE_STARTED : RTE_ETH_QUEUE_STATE_STOPPED;
-		data->scattered_rx |= ipoib_rq_segs(rxq->pools.large, priv->mtu) > 1;
 	}
 	for (unsigned int i = 0; i < data->nb_tx_queues; i++) {
 		const struct ipoib_txq *txq = data->tx_queues[i];
@@ -433,8 +469,7 @@ ipoib_dev_start(struct rte_eth_dev *dev)
 	if (ret == 0)
 		ret = ipoib_port_start(priv);
 	if (ret == 0) {
-		dev->rx_pkt_burst = choose_rx_burst(priv);
-		dev->tx_pkt_burst = ipoib_tx_burst;
+		choose_bursts(dev, &priv->hca);
 		report_queues(priv);
 		ipoib_port_wait_link(priv);
 	} else {

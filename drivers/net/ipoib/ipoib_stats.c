@@ -12,14 +12,18 @@ static const char *const tx_names[] = {IPOIB_TX_COUNTERS(NAME)};
 static const char *const port_names[] = {IPOIB_PORT_COUNTERS(NAME)};
 static const char *const gauge_names[] = {IPOIB_GAUGES(NAME)};
 
-/* A reset only notes the values, since the counters have other writers. */
+/*
+ * A reset only notes the values, since the counters have other writers. The count of packets sent
+ * can fall below its note, when the adapter turns out to have lost some.
+ */
 static uint64_t
 since_reset(const struct ipoib_shared *shared, const uint64_t *counter)
 {
 	const uint64_t *at_reset =
 		RTE_PTR_ADD(&shared->at_reset, RTE_PTR_DIFF(counter, &shared->counters));
+	int64_t change = IPOIB_LOAD(*counter) - IPOIB_LOAD(*at_reset);
 
-	return IPOIB_LOAD(*counter) - IPOIB_LOAD(*at_reset);
+	return RTE_MAX(change, 0);
 }
 
 static uint64_t
@@ -83,6 +87,7 @@ ipoib_stats_get(struct rte_eth_dev *dev, IPOIB_STATS_PARAMS(stats))
 		stats->obytes += tx_count(shared, q, IPOIB_TX_BYTES);
 		stats->oerrors += tx_errors(shared, q);
 	}
+	stats->imissed += since_reset(shared, &shared->counters.port[IPOIB_RX_OUT_OF_BUFFER]);
 	if (queues == NULL)
 		return 0;
 	for (int q = 0; q < RTE_MIN(RTE_ETHDEV_QUEUE_STAT_CNTRS, IPOIB_MAX_QUEUES); q++) {

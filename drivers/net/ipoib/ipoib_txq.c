@@ -4,7 +4,6 @@
 
 /* The ethdev operations on one Tx queue. */
 
-#include <rte_errno.h>
 #include <rte_malloc.h>
 
 #include "ipoib_ethdev.h"
@@ -26,8 +25,7 @@ free_queue(struct ipoib_txq *txq)
 {
 	if (txq == NULL)
 		return;
-	rte_mempool_free(txq->bounce);
-	rte_free(txq->backlog);
+	ipoib_txq_fini(txq);
 	rte_free(txq);
 }
 
@@ -41,28 +39,22 @@ ipoib_tx_queue_setup(struct rte_eth_dev *dev, uint16_t index, uint16_t nb_desc, 
 
 	snprintf(name, sizeof(name), "ipoib_bounce_%u_%u", dev->data->port_id, index);
 	if (txq != NULL) {
-		txq->backlog = ipoib_ring_create(nb_desc, socket, RING_F_SP_ENQ | RING_F_SC_DEQ);
-		txq->bounce = rte_pktmbuf_pool_create(
-			name, IPOIB_BOUNCE_BUFFERS, 0, 0,
-			priv->args.connected ? IPOIB_BOUNCE_RC_SIZE : IPOIB_BOUNCE_UD_SIZE, socket);
+		txq->nb_desc = nb_desc;
+		txq->socket = socket;
 	}
-	if (txq == NULL || txq->backlog == NULL || txq->bounce == NULL) {
+	if (txq == NULL || ipoib_txq_init(txq, name, priv->args.connected) != 0) {
 		IPOIB_PORT_LOG(priv, ERR, "no memory for Tx queue %u on socket %d: give EAL more",
 			       index, (int)socket);
-		free_queue(txq);
+		rte_free(txq);
 		return -ENOMEM;
 	}
 	txq->index = index;
-	txq->nb_desc = nb_desc;
-	txq->socket = socket;
 	txq->deferred_start = conf->tx_deferred_start;
 	txq->offloads = conf->offloads | dev->data->dev_conf.txmode.offloads;
 	txq->offload_flags = mbuf_flags_for(txq->offloads);
 	txq->tables = &priv->tables;
 	txq->counters = priv->shared->counters.tx[index].n;
 	txq->conf.native = priv->args.native;
-	TAILQ_INIT(&txq->busy);
-	ipoib_mr_cache_clear(&txq->regions, 0);
 	dev->data->tx_queues[index] = txq;
 	return 0;
 }
@@ -82,8 +74,8 @@ set_started(struct rte_eth_dev *dev, uint16_t index, bool started)
 	ipoib_gate_enter(&txq->gate);
 	IPOIB_STORE(txq->started, started);
 	if (!started) {
-		ipoib_txq_discard(txq);
 		ipoib_txq_reap(txq);
+		ipoib_txq_discard(txq);
 	}
 	ipoib_gate_leave(&txq->gate);
 	dev->data->tx_queue_state[index] =
@@ -127,20 +119,9 @@ ipoib_tx_descriptor_status(void *queue, uint16_t offset)
 	ipoib_gate_enter(&txq->gate);
 	ipoib_txq_reap(txq);
 	if (ipoib_sq_busy(txq->sq))
-		in_flight = txq->sq->posted - txq->sq->done;
+		in_flight = ipoib_sq_posted(txq->sq) - txq->sq->done;
 	ipoib_gate_leave(&txq->gate);
 	return offset + in_flight >= txq->nb_desc ? RTE_ETH_TX_DESC_FULL : RTE_ETH_TX_DESC_DONE;
-}
-
-static uint32_t
-count_kept(const struct ipoib_txq *txq)
-{
-	uint32_t kept = txq->sq->elts_head - txq->sq->elts_tail;
-	const struct ipoib_rc_sq *sender;
-
-	TAILQ_FOREACH(sender, &txq->busy, busy_link)
-		kept += sender->sq.elts_head - sender->sq.elts_tail;
-	return kept;
 }
 
 /* One completion stands for many packets, so more than count may be freed. */
@@ -152,9 +133,8 @@ ipoib_tx_done_cleanup(void *queue, uint32_t count)
 
 	if (txq->sq == NULL || !ipoib_gate_try(&txq->gate))
 		return 0;
-	freed = count_kept(txq);
 	ipoib_txq_reap(txq);
-	freed -= count_kept(txq);
+	freed = ipoib_txq_free_spent(txq);
 	ipoib_gate_leave(&txq->gate);
 	return count != 0 ? RTE_MIN(freed, count) : freed;
 }

@@ -25,6 +25,10 @@ if cc.has_member('struct ibv_port_attr', 'active_speed_ex',
         prefix: '#include <infiniband/verbs.h>', dependencies: ext_deps)
     cflags += '-DHAVE_IBV_ACTIVE_SPEED_EX'
 endif
+# The rings' invariants are checked in debug builds.
+if get_option('optimization') in ['0', 'g', '1']
+    cflags += '-DRTE_ENABLE_ASSERT'
+endif
 headers = files('rte_pmd_ipoib.h')
 
 # One file a line, in alphabetical order.
@@ -78,29 +82,34 @@ sources = files(
         'port/dispatch.c',
         'port/events.c',
         'port/port.c',
+        'port/rx_service.c',
         'port/status.c',
         'port/takeover.c',
         'ring/cq.c',
         'ring/hca.c',
+        'ring/hca_counter.c',
         'ring/hca_port.c',
         'ring/hca_qp.c',
         'ring/mr.c',
         'ring/rq.c',
         'ring/sq.c',
         'rte_pmd_ipoib.c',
+        'rxtx/burst_direct.c',
+        'rxtx/burst_verbs.c',
         'rxtx/offload.c',
         'rxtx/rss.c',
         'rxtx/rx.c',
-        'rxtx/rx_fast.c',
         'rxtx/rx_frame.c',
+        'rxtx/rx_pools.c',
         'rxtx/rx_sender.c',
-        'rxtx/rx_shared.c',
+        'rxtx/rx_spread.c',
         'rxtx/tx.c',
-        'rxtx/tx_emit.c',
-        'rxtx/tx_fast.c',
+        'rxtx/tx_bounce.c',
         'rxtx/tx_frame.c',
+        'rxtx/tx_hold.c',
         'rxtx/tx_neigh.c',
         'rxtx/tx_route.c',
+        'rxtx/txq.c',
         'table/local_ip.c',
         'table/peer.c',
         'table/request.c',
@@ -131,7 +140,7 @@ if host_machine.cpu_family() == 'x86_64'
     foreach name_of_dep : deps
         avx2_deps += get_variable('static_rte_' + name_of_dep, [])
     endforeach
-    objs += static_library('ipoib_avx2', 'rxtx/rx_avx2.c', 'rxtx/tx_avx2.c',
+    objs += static_library('ipoib_avx2', 'rxtx/burst_avx2.c',
             c_args: [cflags, '-mavx2', '-mbmi2', '-mmovbe', '-mtune=haswell'],
             dependencies: avx2_deps,
             pic: true).extract_all_objects(recursive: false)

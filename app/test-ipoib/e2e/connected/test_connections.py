@@ -190,7 +190,8 @@ def test_failed_connection_returns_its_mbufs_and_harms_no_other(make_bed, rc_por
     a.send_to(b, *[BIG] * 10, pool=source)
     assert source.in_use() >= 30
     bed.lab.fault(side, "qp-error", doomed)
-    wait_for(lambda: source.in_use() == 0, "the mbufs to come back with no burst call")
+    a.wait_xstat("tx_drop_adapter_error", 10)
+    wait_for(lambda: a.call("tx_done_cleanup", queue=0) and not source.in_use(), "the mbufs")
     assert a.xstats()["tx_drop_adapter_error"] == 10
     bed.lab.set("h1", hold_sends=0)
     deliver(a, c)

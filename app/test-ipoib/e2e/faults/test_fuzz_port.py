@@ -29,10 +29,11 @@ def test_no_text_breaks_the_argument_parser(limit):
 
 
 @LIMITS
-def test_no_packet_breaks_the_fast_test_or_an_offload(limit):
+def test_no_packet_breaks_the_parser_or_an_offload(limit):
     samples = [make(*ips, bytes(300)) for make in (packets.tcp, packets.udp)
                for ips in (("10.0.0.1", "10.0.0.2"), ("fe80::1", "fe80::2"))]
     samples.append(packets.ip("10.0.0.1", "10.0.0.2", 17, bytes(600), options=b"\x94\x04\0\0"))
     seeds = [bytes([flags, 50, 100]) + packet for packet in samples for flags in range(16)]
-    target = build("offload", "rxtx/offload", "wire/classify", "wire/addr", "wire/inet")
+    target = build("offload", "rxtx/offload", "wire/classify", "wire/addr",
+                   flags=[f"{GRO}/cksum_pseudo.c"])
     assert fuzz.run(target, seeds=seeds, max_len=1500, **limit) >= 100_000

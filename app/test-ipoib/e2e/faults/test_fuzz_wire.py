@@ -48,5 +48,7 @@ def seeds():
     pytest.param({"seconds": 600}, id="long", marks=pytest.mark.full)])
 def test_no_packet_breaks_a_parser(limit):
     target = fuzz.build("wire", ["app/test-ipoib/fuzz/fuzz_wire.c",
-                                 *(f"{DRIVER}/wire/{part}.c" for part in PARTS)], [f"-I{DRIVER}"])
+                                 *(f"{DRIVER}/wire/{part}.c" for part in PARTS),
+                                 "lib/ipoib_gro/cksum_pseudo.c"],
+                        [f"-I{DRIVER}", "-Ilib/ipoib_gro", "-DALLOW_EXPERIMENTAL_API"])
     assert fuzz.run(target, seeds=seeds(), max_len=700, **limit) >= 200_000

@@ -181,6 +181,15 @@ def report(src: str, group: str, join: bool = True) -> bytes:
     return ip(src, "224.0.0.22", IGMP, body, ttl=1, options=b"\x94\x04\0\0")
 
 
+def too_big_mtu(packet: bytes) -> int:
+    """The MTU that an ICMP error of either version reports; 0 for any other packet."""
+    if packet[0] == 0x45 and packet[9] == ICMP and packet[20:22] == b"\3\4":
+        return int.from_bytes(packet[26:28], "big")
+    if packet[0] >> 4 == 6 and packet[6] == ICMP6 and packet[40:42] == b"\2\0":
+        return int.from_bytes(packet[44:48], "big")
+    return 0
+
+
 def type_of(packet: bytes) -> int:
     return {4: IPV4, 6: IPV6}.get(packet[0] >> 4, ARP)
 

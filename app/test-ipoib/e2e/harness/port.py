@@ -14,6 +14,9 @@ from .agent import TIMEOUT, Agent, Counts, Job, Pool, Reply
 from .netns import Namespace
 from .wait import wait_for
 
+# The most mbufs of a pool that a receive ring keeps at hand, besides those that it has posted.
+SPARES = 63
+
 
 class RxOffload(enum.IntFlag):
     IPV4_CKSUM = 1 << 1

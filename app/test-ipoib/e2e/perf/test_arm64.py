@@ -15,7 +15,7 @@ import pytest
 from harness.paths import BUILD, ROOT
 
 DRIVER = ROOT / "drivers/net/ipoib"
-WITH_BARRIERS = ["ring/cq.c", "rxtx/rx_fast.c", "rxtx/tx.c"]
+WITH_BARRIERS = ["ring/cq.c", "rxtx/burst_direct.c"]
 
 
 @pytest.fixture
@@ -50,11 +50,11 @@ def cross(tmp_path):
 
 
 def test_barriers_are_those_of_libmlx5(cross):
-    cq, rx, tx = (cross(DRIVER / name, "-O1", "-S", "-o", "-") for name in WITH_BARRIERS)
-    for text in cq, tx:
+    cq, bursts = (cross(DRIVER / name, "-O1", "-S", "-o", "-") for name in WITH_BARRIERS)
+    for text in cq, bursts:
         order = " ".join(re.findall(r"^\s*(?:dmb|dsb)\s+(\w+)", text, re.M))
         assert "oshst st st" in order, "a record, then a doorbell between two flushes"
-    assert re.search(r"dmb\s+oshld", rx) and re.search(r"dmb\s+oshst", rx)
+    assert re.search(r"dmb\s+oshld", bursts) and re.search(r"dmb\s+oshst", bursts)
 
 
 @pytest.mark.parametrize("folders", [["drivers"],

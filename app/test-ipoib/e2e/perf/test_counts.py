@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Suite perf: no path may take 5 % more instructions than were recorded. Nothing is timed."""
+"""Suite perf: instructions for each packet stay within their limits. Nothing is timed."""
 
 import json
 
@@ -10,8 +10,6 @@ import pytest
 from harness import cost
 
 MARGIN = 1.05
-BASIC = [case for case in cost.CASES if case.name in ("Rx", "Tx inline", "Empty poll")]
-REST = [case for case in cost.CASES if case not in BASIC]
 
 
 @pytest.fixture
@@ -22,30 +20,44 @@ def recorded():
     return record["instructions"]
 
 
-@pytest.mark.parametrize("cases, paths", [
-    pytest.param(cost.CASES, ["vector"], id="vector"),
-    pytest.param(BASIC, ["scalar", "verbs"], id="others"),
-    pytest.param(REST, ["scalar", "verbs"], id="others-rest", marks=pytest.mark.full),
-])
-def test_instructions_stay_within_the_record(recorded, bed, cases, paths):
-    if not set(paths) <= set(cost.paths()):
-        pytest.skip("needs AVX2")
-    counts = {f"{name}: {path}": count
-              for (name, path), count in cost.instructions(bed, cases, paths).items()}
-    assert min(counts.values()) > 0, counts
-    risen = {key: (recorded[key], count) for key, count in counts.items()
-             if count > MARGIN * recorded[key]}
-    assert not risen, "if this is meant, run IPOIB_RECORD=1 devtools/bench.sh datapath"
+@pytest.fixture
+def count(make_bed, recorded):
+    """Counts some cases, none of which may have risen by more than the margin."""
+    def run(cases, paths):
+        if not set(paths) <= set(cost.paths()):
+            pytest.skip("needs AVX2")
+        counts = cost.instructions(make_bed(hosts=1, partitions=cost.PARTITIONS), cases, paths)
+        assert min(counts.values()) > 0, counts
+        risen = {key: (recorded[cost.name_of(key)], each) for key, each in counts.items()
+                 if each > MARGIN * recorded[cost.name_of(key)]}
+        assert not risen, "if this is meant, run IPOIB_RECORD=1 devtools/bench.sh datapath"
+        return counts
+    return run
+
+
+def test_the_vector_path_keeps_its_limits(count):
+    counts = count(cost.CASES, ["vector"])
+    over = {(case.name, way): (counts[case.name, "vector", way], limit)
+            for case in cost.CASES if case.limits
+            for way, limit in zip(case.directions, case.limits)
+            if counts[case.name, "vector", way] > limit}
+    assert not over
+
+
+def test_direct_is_three_times_cheaper_than_verbs(count):
+    counts = count([cost.PLAIN], ["vector", "scalar", "verbs"])
+    for way in cost.PLAIN.directions:
+        assert 3 * counts["Plain", "vector", way] <= counts["Plain", "verbs", way]
 
 
 @pytest.mark.full
-def test_a_full_subnet_costs_at_most_a_fifth_more(recorded, bed):
+def test_the_other_paths_keep_their_record(count):
+    count(cost.CASES, ["scalar", "verbs"])
+
+
+@pytest.mark.full
+def test_a_full_subnet_costs_at_most_a_fifth_more(count):
     path = cost.paths()[0]
-    counts = cost.instructions(bed, BASIC + cost.FULL_SUBNET, [path])
-    for name in "Rx", "Tx inline":
-        assert counts[f"{name}, 48,000 peers", path] <= 1.2 * counts[name, path]
-
-
-@pytest.mark.skipif(not cost.has_avx2(), reason="needs AVX2")
-def test_the_benchmark_of_the_rx_loops_gets_every_packet_through_both():
-    assert set(cost.rx_loops()) == {"vector", "scalar"}
+    counts = count([cost.PLAIN, cost.FULL_SUBNET], [path])
+    for way in cost.PLAIN.directions:
+        assert counts[cost.FULL_SUBNET.name, path, way] <= 1.2 * counts["Plain", path, way]

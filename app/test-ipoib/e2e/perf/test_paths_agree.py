@@ -39,7 +39,8 @@ def random_packet(rng):
         (kind, packet[:at] + rng.randbytes(1) + packet[at + 1:]),
         (kind, packet[:rng.randrange(len(packet))]),
         (kind, packet + bytes(rng.randrange(1, 20))),
-        (kind, packets.udp(*ends, size=2045)),
+        # Without DF, so that sending it draws no ICMP error.
+        (packets.IPV4, packets.ip("10.0.0.2", "10.0.0.1", 253, bytes(2025), fragment=0)),
         (kind, packets.udp(*ends, data, dport=rng.choice([67, 68]))),
         (kind, packets.echo_request(*ends, data)),
         (kind, packets.ip(*ends, packets.UDP, bytes(8) + data[:99], options=b"\1\4\0\0\0\0"
@@ -81,7 +82,6 @@ class Trial:
             rx_descriptors=RING, tx_descriptors=RING, pool=agent.pool(1023, cache=64))
             for path in cost.paths()}
         if general:
-            # A slot of two buffers keeps every packet out of the fast loop.
             self.ports["general"] = bed.plug(agent, mac=MAC, **devargs).setup(
                 rx_descriptors=RING, rx_offloads=RxOffload.SCATTER, pool=agent.pool(1023, 1200))
         for path, port in self.ports.items():
@@ -110,7 +110,9 @@ class Trial:
         port.send_to(self.nodes[0].address, LAST)
         seen = []
         while (got := self.wire.receive()).payload != packets.ipoib(LAST):
-            seen.append(dataclasses.replace(got, sqpn=0))
+            # The rate of these depends on the clock.
+            if not packets.too_big_mtu(got.payload[4:].ljust(48)):
+                seen.append(dataclasses.replace(got, sqpn=0))
         port.agent.release()
         return seen
 

@@ -92,8 +92,11 @@ def test_packets_above_the_mtu_are_dropped_both_ways(ends):
     # Any node can send up to the adapter's MTU, whatever the partition's is.
     node.send(port, large, packets.udp(*V4, size=2045), packets.udp(*V4, size=4092), fits)
     assert port.receive()[0].packet == fits
+    assert packets.too_big_mtu(node.receive()) == 1500
     port.send_to(node.address, large, packets.udp(*V4, size=9000), fits)
-    assert node.receive() == fits
+    while packets.too_big_mtu(came := node.receive()):
+        pass
+    assert came == fits
     assert drops(port) == {"rx_drop_oversize": 3, "tx_drop_oversize": 2}
     assert port.xstats()["qp_recoveries"] == 0
 

@@ -99,8 +99,8 @@ def test_the_mac_can_be_given_and_changed(bed, datapath):
 
 
 def test_the_mtu_can_be_raised_while_running(bed, datapath, framing):
-    a, b = bed.port("h1", mtu=None), bed.port("h2", mtu=None)
-    assert a.result("mtu") == 1500
+    a, b = bed.port("h1", mtu=1400), bed.port("h2", mtu=1400)
+    assert a.result("mtu") == 1400
     for port in a, b:
         port.set_mtu(2044)
     a.send_to(b, packets.udp("10.0.0.1", "10.0.0.2", size=2044))

@@ -4,7 +4,8 @@
 """The direct path writes the WQEs that libmlx5 writes for the same requests.
 
 Above the rings both datapaths are the same code, so the same frames make the same requests. On
-the verbs path libmlx5 turns them into WQEs, and those are the reference.
+the verbs path libmlx5 turns them into WQEs, and those are the reference. Verbs cannot ask for
+pointers behind inline data, so there the first of them leads to what the direct path inlines.
 """
 
 import itertools
@@ -20,9 +21,9 @@ V4, V6 = ("10.0.0.1", "10.0.0.2"), ("fd00::1", "fd00::2")
 
 
 def parse(agent, wqe):
-    """Everything in a UD WQE but the QPN, the keys and the addresses, for which stand the bytes
-    that they lead to; the lab checks that the keys cover them."""
-    head, rest, data = wqe[:4] + wqe[7:BLOCK], wqe[BLOCK:], []
+    """Everything in a UD WQE but its place, its size, the QPN, the keys and the addresses. For
+    those stand the bytes that they lead to; the lab checks that the keys cover them."""
+    head, rest, data = wqe[:1] + wqe[3:4] + wqe[8:BLOCK], wqe[BLOCK:], []
     while rest:
         count, _, address = struct.unpack_from(">IIQ", rest)
         if count & INLINE:
@@ -35,6 +36,11 @@ def parse(agent, wqe):
     return head.hex(), data
 
 
+def with_inline_head(wqe):
+    head, data = wqe
+    return head, [("inline", data[0][1]), *data[1:]]
+
+
 def written(port, qpn, start):
     """The WQEs from block START on, and the block after them."""
     reply = port.agent.call("send_ring", qpn=qpn)
@@ -42,7 +48,7 @@ def written(port, qpn, start):
     while start != reply["blocks"]:
         at = start * BLOCK % len(ring)
         wqe = (ring + ring)[at:at + (ring[at + 7] & 63) * UNIT]
-        assert int.from_bytes(wqe[4:7], "big") == qpn
+        assert int.from_bytes(wqe[1:3], "big") == start and int.from_bytes(wqe[4:7], "big") == qpn
         found.append(parse(port.agent, wqe))
         start += -(-len(wqe) // BLOCK)
     return found, start, len(ring) // BLOCK
@@ -80,7 +86,7 @@ def test_direct_wqes_equal_those_of_libmlx5(bed, wire, framing, inline):
     assert inline == 0 or "inline" in {kind for _, data in reference for kind, _ in data}
     direct = record(bed, wire, "direct", inline)
     for number, (ours, theirs) in enumerate(zip(direct, reference, strict=True)):
-        assert ours == theirs, f"WQE {number}"
+        assert ours == with_inline_head(theirs), f"WQE {number}"
 
 
 def test_a_sender_known_only_by_its_lid_is_not_held_to_the_broadcast_groups_rate(bed, wire):
@@ -91,4 +97,4 @@ def test_a_sender_known_only_by_its_lid_is_not_held_to_the_broadcast_groups_rate
     port.send_to(BROADCAST, packets.udp(V4[0], BROADCAST))
     wire.receive()
     # The upper half of stat_rate_sl, where libmlx5 has 8 for 10 Gb/s.
-    assert [bytes.fromhex(head)[25] >> 4 for head, _ in written(port, qpn, 0)[0]] == [0, 8]
+    assert [bytes.fromhex(head)[22] >> 4 for head, _ in written(port, qpn, 0)[0]] == [0, 8]

@@ -135,7 +135,7 @@ def test_one_queue_does_not_stall_the_others(bed, datapath, how, idle):
 
     def accounted():
         counts = b.xstats()
-        return counts["rx_good_packets"] + sum(n for name, n in counts.items() if "_drop_" in name)
+        return counts["rx_handed_over"] + sum(n for name, n in counts.items() if "_drop_" in name)
     rounds = 60
     for sent in range(32, 64 * rounds + 1, 32):
         generator.allow(32)

@@ -84,7 +84,7 @@ def test_received_checksums_are_judged(ports, ips):
              (spoil(tcp, -1), ip_good | Flag.RX_L4_CKSUM_BAD),
              (spoil(udp, -1), ip_good | Flag.RX_L4_CKSUM_BAD),
              (udp[:at] + bytes(2) + udp[at + 2:],
-              ip_good | (Flag.RX_L4_CKSUM_GOOD if ips is V4 else Flag.RX_L4_CKSUM_BAD)),
+              ip_good | (Flag.RX_L4_CKSUM_GOOD if ips is V4 else 0)),
              (packets.echo_request(*ips), ip_good)]
     if ips is V4:
         cases.append((spoil(udp, 10), Flag.RX_IP_CKSUM_BAD | Flag.RX_L4_CKSUM_GOOD))

@@ -51,7 +51,7 @@ def test_small_packets_need_no_read_and_their_mbufs_are_freed_at_once(make_bed, 
 
     a.send_to(b, udp(DEFAULT_INLINE + 1))
     assert b.receive()[0].packet == udp(DEFAULT_INLINE + 1)
-    assert (bed.lab.counters("h1") - before)["payload_reads"] == 1
+    assert (bed.lab.counters("h1") - before)["payload_reads"] == 1 + (datapath == "verbs")
 
 
 @pytest.mark.parametrize("limit", [0, 70, 950])
@@ -78,13 +78,13 @@ def test_any_chain_within_the_mtu_is_sent(pair):
         assert b.receive()[0].packet == udp(size), (size, pieces)
 
 
-def test_long_segments_go_by_pointer_and_short_ones_are_packed(bed, datapath):
+def test_each_segment_behind_the_headers_goes_by_pointer(bed, datapath):
     a, b = warm(bed.port("h1"), bed.port("h2"))
     frame = a.frame(b, udp(2044))
     before = bed.lab.counters("h1")
     a.send([frame[:10], frame[10:30], frame[30:58], frame[58:1058], frame[1058:]])
     assert b.receive()[0].packet == udp(2044)
-    assert (bed.lab.counters("h1") - before)["payload_reads"] == 3
+    assert (bed.lab.counters("h1") - before)["payload_reads"] == 3 + (datapath == "verbs")
 
 
 @pytest.mark.parametrize("size", [64, 1000])

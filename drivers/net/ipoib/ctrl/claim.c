@@ -38,7 +38,7 @@ step(void *arg)
 
 	/* An application does not poll while it waits for the link, which waits for the probes. */
 	if (claims->probes > 0) {
-		ipoib_queues_read_arp(claims->mcast->avs->queues);
+		ipoib_queues_stand_in(claims->mcast->avs->queues, 0);
 		link->hooks->catch_up(link);
 	}
 	if (claims->probes < PROBES && probe(claims)) {

@@ -31,7 +31,6 @@ struct ipoib_conn_tx {
 	struct ipoib_timer gate; /* Runs while the queue's lcore is held up. */
 	enum ipoib_rc_sq_state next_state;
 	unsigned int failures;
-	bool unlisted;
 };
 
 static struct ipoib_conn_tx *
@@ -114,20 +113,6 @@ drop_unused_conn(struct ipoib_conn_tx *tx)
 		tx->next_state = tx->rc_sq.state;
 }
 
-/* Inside the gate. */
-static void
-unlist(struct ipoib_conn_tx *tx)
-{
-	if (tx->unlisted)
-		return;
-	tx->unlisted = true;
-	ipoib_txq_unlist(tx->txq, &tx->rc_sq);
-	if (tx->conn == NULL)
-		return;
-	ipoib_sq_reap(&tx->rc_sq.sq);
-	ipoib_count(tx->txq->counters, IPOIB_TX_DROP_ADAPTER, ipoib_sq_unsent(&tx->rc_sq.sq));
-}
-
 static void
 free_removed(void *arg)
 {
@@ -136,7 +121,9 @@ free_removed(void *arg)
 
 	if (!claim_or_retry(tx))
 		return;
-	unlist(tx);
+	ipoib_txq_unlist(tx->txq, &tx->rc_sq);
+	if (tx->conn != NULL)
+		ipoib_txq_halt(tx->txq, &tx->rc_sq.sq);
 	cq = free_ring(tx);
 	ipoib_gate_leave(&tx->txq->gate);
 	if (tx->conn != NULL)
@@ -164,17 +151,10 @@ take_from_peer(struct ipoib_conn_tx *tx)
 	ipoib_grace_free(&tables->grace, rc_sqs);
 }
 
-/* What was sent is told from what was not before the QP stops, if the gate allows. */
 static void
 remove_tx(struct ipoib_conn_tx *tx)
 {
-	bool inside = ipoib_gate_claim(&tx->txq->gate);
-
 	IPOIB_RELEASE(tx->peer->rc_sqs[tx->txq->index], NULL);
-	if (inside) {
-		unlist(tx);
-		ipoib_gate_leave(&tx->txq->gate);
-	}
 	take_from_peer(tx);
 	if (tx->conn != NULL)
 		ipoib_conn_close(tx->conn);

@@ -216,7 +216,7 @@ ipoib_mcast_set_allmulti(struct ipoib_mcast *mcast, bool on)
 static unsigned int
 idle_limit(const struct ipoib_group *group)
 {
-	struct rte_ether_addr mac = ipoib_mgid_to_mac(&group->mgid);
+	struct rte_ether_addr mac = ipoib_word_mac(ipoib_mgid_to_mac(&group->mgid));
 
 	/* 33:33:ff:xx:xx:xx stands for the solicited-node groups (RFC 2464, section 7). */
 	return mac.addr_bytes[0] == 0x33 && mac.addr_bytes[2] == 0xff ? SOLICIT_IDLE_MS

@@ -31,8 +31,7 @@ claim_rx(struct ipoib_queues *queues, unsigned int index)
 	if (!ipoib_gate_claim(&rx->gate))
 		return false;
 	if (queues->stale_rx & RTE_BIT64(index)) {
-		rx->conf = queues->link->conf;
-		ipoib_rx_choose_loop(rx, queues->link->hca);
+		ipoib_rxq_configure(queues->rx[index], &queues->link->conf);
 		queues->stale_rx &= ~RTE_BIT64(index);
 	}
 	return true;
@@ -46,8 +45,7 @@ claim_tx(struct ipoib_queues *queues, unsigned int index)
 	if (!ipoib_gate_claim(&txq->gate))
 		return false;
 	if (queues->stale_tx & RTE_BIT64(index)) {
-		txq->conf = queues->link->conf;
-		ipoib_tx_choose_loop(txq, queues->link->hca);
+		ipoib_txq_configure(txq, &queues->link->conf);
 		queues->stale_tx &= ~RTE_BIT64(index);
 		ipoib_queues_wake(queues, 0);
 	}
@@ -153,20 +151,20 @@ ipoib_queues_deliver(struct ipoib_queues *queues, uint64_t dst_mac, rte_be16_t t
 {
 	struct ipoib_rxq *rxq = queues->nb_rx > 0 ? queues->rx[0] : NULL;
 
-	if (rxq == NULL || !rxq->started || rxq->rx->injected == NULL || !claim_rx(queues, 0))
-		return false;
-	ipoib_rxq_inject(rxq, &queues->link->conf, NULL, dst_mac, type, packet, len);
-	ipoib_gate_leave(&rxq->rx->gate);
-	return true;
+	return rxq != NULL && rxq->started &&
+	       ipoib_rxq_inject(rxq, &queues->link->conf, NULL, dst_mac, type, packet, len);
 }
 
-void
-ipoib_queues_read_arp(struct ipoib_queues *queues)
+bool
+ipoib_queues_stand_in(struct ipoib_queues *queues, unsigned int index)
 {
-	if (queues->nb_rx == 0 || !queues->rx[0]->started || !claim_rx(queues, 0))
-		return;
-	ipoib_rxq_overhear(queues->rx[0]);
-	ipoib_gate_leave(&queues->rx[0]->rx->gate);
+	bool any;
+
+	if (index >= queues->nb_rx || !claim_rx(queues, index))
+		return false;
+	any = ipoib_receiver_stand_in(queues->rx[index]->rx);
+	ipoib_gate_leave(&queues->rx[index]->rx->gate);
+	return any;
 }
 
 /* A queue that an lcore is in is being polled, and so has nothing old. */

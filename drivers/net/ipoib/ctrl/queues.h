@@ -65,8 +65,8 @@ void ipoib_queues_send(struct ipoib_queues *queues, const struct rte_pmd_ipoib_a
 /* Hands the application a packet of the driver's own. Returns whether it could. */
 bool ipoib_queues_deliver(struct ipoib_queues *queues, uint64_t dst_mac, rte_be16_t type,
 			  const void *packet, uint32_t len);
-/* Reads the ARP and ND that wait in Rx queue 0, and drops the rest. */
-void ipoib_queues_read_arp(struct ipoib_queues *queues);
+/* Reads the ARP and ND that wait in a receiver, and saves the rest. Returns if there was any. */
+bool ipoib_queues_stand_in(struct ipoib_queues *queues, unsigned int index);
 /* Drops what waits in the Rx queues. */
 void ipoib_queues_discard_rx(struct ipoib_queues *queues);
 

@@ -70,9 +70,8 @@ static bool
 deliver(struct ipoib_snoop *snoop, const struct ipoib_ip *group, const void *packet, uint32_t len)
 {
 	union ibv_gid mgid = ipoib_mgid_from_ip(snoop->link->id, group);
-	struct rte_ether_addr mac = ipoib_mgid_to_mac(&mgid);
 
-	return ipoib_queues_deliver(snoop->queues, ipoib_mac_word(&mac),
+	return ipoib_queues_deliver(snoop->queues, ipoib_mgid_to_mac(&mgid),
 				    ipoib_ip_is_v4(group) ? RTE_BE16(RTE_ETHER_TYPE_IPV4)
 							  : RTE_BE16(RTE_ETHER_TYPE_IPV6),
 				    packet, len);

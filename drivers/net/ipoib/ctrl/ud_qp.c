@@ -22,7 +22,6 @@
 struct creation {
 	struct ipoib_ud_qps *qps;
 	struct ipoib_ud_qp *ud;
-	unsigned int rx_sges;
 };
 
 int
@@ -63,7 +62,7 @@ create_spill(struct ipoib_ud_qps *qps)
 }
 
 static int
-create_qp(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud, unsigned int rx_sges)
+create_qp(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 {
 	const struct ipoib_hca *hca = qps->link->hca;
 	unsigned int max_inline = qps->max_inline;
@@ -71,10 +70,10 @@ create_qp(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud, unsigned int rx_sges
 		.send_cq = ud->sq.cq.verbs,
 		.recv_cq = ud->rq.cq.verbs,
 		.qp_type = IBV_QPT_UD,
-		.cap.max_send_wr = ud->max_depth,
-		.cap.max_recv_wr = IPOIB_RX_MAX_DESC,
+		.cap.max_send_wr = ud->size.tx_depth,
+		.cap.max_recv_wr = ud->size.rx_depth,
 		.cap.max_send_sge = RTE_MIN(IPOIB_UD_MAX_SGE, hca->attr.max_sge),
-		.cap.max_recv_sge = rx_sges,
+		.cap.max_recv_sge = ud->size.rx_sges,
 		.cap.max_inline_data = max_inline,
 	};
 	int ret;
@@ -86,10 +85,10 @@ create_qp(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud, unsigned int rx_sges
 		IPOIB_PORT_LOG(qps->link, NOTICE,
 			       "the adapter inlines only %u bytes, less than inline= asks",
 			       attr.cap.max_inline_data);
-	ret = ipoib_rq_init(&ud->rq, hca, ud->qp, rx_sges);
+	ret = ipoib_rq_init(&ud->rq, hca, ud->qp, ud->size.rx_sges);
 	if (ret != 0)
 		return ret;
-	return ipoib_sq_init(&ud->sq, hca, ud->qp, &attr.cap, ud->max_depth, max_inline);
+	return ipoib_sq_init(&ud->sq, hca, ud->qp, &attr.cap, ud->size.tx_depth, max_inline);
 }
 
 static int
@@ -107,11 +106,12 @@ create(void *arg)
 	if (ud->events == NULL || fcntl(ud->events->fd, F_SETFL, O_NONBLOCK) != 0)
 		return ipoib_errno();
 	/* libmlx5 adds one entry and rounds up to a power of two; the direct path uses them all. */
-	ret = ipoib_cq_create(&ud->rq.cq, hca, IPOIB_RX_MAX_DESC - hca->direct, ud->events, vector);
+	ret = ipoib_cq_create(&ud->rq.cq, hca, ud->size.rx_depth - hca->direct, ud->events, vector);
 	/* After an error every WQE completes, signalled or not. */
 	if (ret == 0)
-		ret = ipoib_cq_create(&ud->sq.cq, hca, ud->max_depth, NULL, vector);
-	return ret != 0 ? ret : create_qp(c->qps, ud, c->rx_sges);
+		ret = ipoib_cq_create(&ud->sq.cq, hca, ud->size.tx_depth - hca->direct, NULL,
+				      vector);
+	return ret != 0 ? ret : create_qp(c->qps, ud);
 }
 
 static void
@@ -128,14 +128,14 @@ destroy(struct ipoib_ud_qp *ud)
 }
 
 int
-ipoib_ud_qp_add(struct ipoib_ud_qps *qps, unsigned int tx_depth, unsigned int rx_sges, int socket)
+ipoib_ud_qp_add(struct ipoib_ud_qps *qps, struct ipoib_ud_size size, int socket)
 {
 	struct ipoib_ud_qp *ud = rte_zmalloc_socket(NULL, sizeof(*ud), 0, socket);
 	int ret = -ENOMEM;
 
 	if (ud != NULL) {
-		ud->max_depth = tx_depth;
-		ret = ipoib_on_socket(socket, create, &(struct creation){qps, ud, rx_sges});
+		ud->size = size;
+		ret = ipoib_on_socket(socket, create, &(struct creation){qps, ud});
 	}
 	if (ret == 0) {
 		qps->all[qps->count++] = ud;
@@ -196,28 +196,28 @@ ipoib_ud_qp_activate(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 }
 
 static int
-reset(struct ipoib_ud_qp *ud)
+reset(struct ipoib_ud_qp *ud, enum ipoib_rx_counter unread)
 {
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
-	unsigned int lost;
 	int ret;
 
 	/* The verbs library withdraws a QP's completions when it resets it. */
-	ipoib_sq_reap(&ud->sq);
+	if (ud->txq != NULL)
+		ipoib_txq_halt(ud->txq, &ud->sq);
+	if (ud->rx != NULL)
+		ipoib_count(ud->rx->counters, unread, ipoib_rq_discard(&ud->rq));
 	ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);
 	/* The buffers are about to be freed, so a passing failure is worth a second try. */
 	if (ret != 0)
 		ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);
-	lost = ipoib_sq_reset(&ud->sq);
-	if (ud->txq != NULL)
-		ipoib_count(ud->txq->counters, IPOIB_TX_DROP_ADAPTER, lost);
 	return -ret;
 }
 
 void
 ipoib_ud_qp_deactivate(struct ipoib_ud_qp *ud)
 {
-	reset(ud);
+	reset(ud, IPOIB_RX_DROP_STOPPED);
+	ipoib_sq_rewind(&ud->sq);
 	ipoib_rq_stop(&ud->rq);
 	ud->rx = NULL;
 	ud->txq = NULL;
@@ -228,19 +228,17 @@ ipoib_ud_qp_deactivate(struct ipoib_ud_qp *ud)
 static int
 restart(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 {
-	int ret = reset(ud);
+	int ret = reset(ud, ud->in_error ? IPOIB_RX_DROP_ADAPTER : IPOIB_RX_DROP_STOPPED);
 
 	if (ret == 0)
 		ret = ipoib_ud_qp_activate(qps, ud);
 	if (ret == 0) {
+		ipoib_sq_rewind(&ud->sq);
 		ipoib_rq_restart(&ud->rq);
 		return 0;
 	}
 	/* Both rings stay shut until the next attempt. */
 	ud->rq.failed = true;
-	ud->sq.failed = true;
-	ud->sq.only_flushed = true;
-	ud->sq.first_error = ud->sq.wqes != NULL ? ud->sq.pi : ud->sq.posted;
 	return ret == -EAGAIN ? -EIO : ret;
 }
 
@@ -255,8 +253,7 @@ recover(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 	if (!ud->in_error && !ud->needs_restart) {
 		if (ud->txq == NULL || !ud->sq.failed)
 			return 0;
-		ret = ipoib_sq_recover(&ud->sq);
-		ipoib_count(ud->txq->counters, IPOIB_TX_DROP_ADAPTER, ret == 0);
+		ret = ipoib_txq_recover(ud->txq);
 		ipoib_count(link->counters, IPOIB_QP_RECOVERIES, ret == 0);
 		if (ret != -EIO)
 			return ret;

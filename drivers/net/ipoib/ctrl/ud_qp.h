@@ -13,13 +13,20 @@
 
 #include "ctrl/queues.h"
 
+/* What a QP is made for. It cannot grow later. */
+struct ipoib_ud_size {
+	unsigned int tx_depth;
+	unsigned int rx_depth;
+	unsigned int rx_sges;
+};
+
 struct ipoib_ud_qp {
 	struct ipoib_rq rq;
 	struct ipoib_sq sq;
 	struct ibv_qp *qp;
 	struct ibv_comp_channel *events;
-	unsigned int max_depth; /* Of the send ring. */
-	bool in_error;		/* The adapter has said so. */
+	struct ipoib_ud_size size;
+	bool in_error; /* The adapter has said so. */
 	bool needs_restart;
 	/* While the port runs; either may be NULL. */
 	struct ipoib_receiver *rx;
@@ -41,8 +48,7 @@ struct ipoib_ud_qps {
 
 void ipoib_ud_qps_init(struct ipoib_ud_qps *qps, struct ipoib_link *link, unsigned int max_inline);
 /* Adds a QP, in the state RESET. A failure is logged. */
-int ipoib_ud_qp_add(struct ipoib_ud_qps *qps, unsigned int tx_depth, unsigned int rx_sges,
-		    int socket);
+int ipoib_ud_qp_add(struct ipoib_ud_qps *qps, struct ipoib_ud_size size, int socket);
 void ipoib_ud_qps_destroy(struct ipoib_ud_qps *qps);
 
 /* Gives the QP the port's P_Key and Q_Key, and makes it ready unless the link is set down. */

@@ -165,10 +165,7 @@ ipoib_dispatch_queues(void *arg)
 		if (ms != 0)
 			ipoib_queues_wake(queues, ms);
 	}
-	for (unsigned int i = 0; i < queues->nb_rx; i++) {
-		if (ipoib_take_mark(&queues->rx[i]->own.needs_service))
-			ipoib_ud_qps_repair(&priv->ud_qps);
-	}
+	ipoib_rx_service_run(priv);
 	publish_gauges(priv);
 }
 
@@ -268,6 +265,7 @@ sweep(void *arg)
 	ipoib_snoop_sweep(&priv->snoop);
 	ipoib_local_ips_sweep(&priv->tables.local_ips);
 	follow_bridging(priv);
+	ipoib_rx_service_sweep(priv);
 	/* Recovery posts flushed requests again, with the AHs that they had. */
 	if (reap_sends(&priv->queues))
 		ipoib_avs_destroy_old(&priv->avs, ipoib_now() - OLD_AH_MS);

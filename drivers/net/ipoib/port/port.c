@@ -383,6 +383,7 @@ ipoib_port_start(struct ipoib_priv *priv)
 
 	priv->link.started = true;
 	ipoib_queues_start(&priv->queues, priv->rxqs, priv->nb_rxqs, priv->txqs, priv->nb_txqs);
+	ipoib_rx_service_start(priv);
 	ipoib_port_publish(priv);
 	ret = ipoib_conns_start(priv->conns);
 	if (ret == 0)
@@ -428,6 +429,8 @@ void
 ipoib_port_stop(struct ipoib_priv *priv)
 {
 	ipoib_conns_stop(priv->conns);
+	if (priv->link.started)
+		ipoib_rx_service_stop(priv);
 	ipoib_queues_stop(&priv->queues);
 	priv->link.started = false;
 	priv->link.disabled = false;

@@ -71,6 +71,18 @@ void ipoib_dispatch_regions_stale(void *priv);
 /* Deregisters the stale regions at once. The port must be stopped. */
 void ipoib_dispatch_retire_now(struct ipoib_priv *priv);
 
+/* port/rx_service.c */
+
+void ipoib_rx_service_start(struct ipoib_priv *priv);
+/* No burst may be under way. */
+void ipoib_rx_service_stop(struct ipoib_priv *priv);
+/* Does what the receivers have asked for. */
+void ipoib_rx_service_run(struct ipoib_priv *priv);
+/* The link, or the addresses that the driver answers for, may have changed. */
+void ipoib_rx_service_follow(struct ipoib_priv *priv);
+/* Finds rings that have run out while nobody polls. */
+void ipoib_rx_service_sweep(struct ipoib_priv *priv);
+
 /* port/takeover.c */
 
 void ipoib_takeover_open(struct ipoib_priv *priv);

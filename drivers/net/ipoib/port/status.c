@@ -55,6 +55,19 @@ ipoib_port_cancel_callbacks(struct ipoib_priv *priv)
 	rte_eal_alarm_cancel(call_application, priv);
 }
 
+/* Every Linux host sends as much as the broadcast group allows, whatever DPDK's default is. */
+static void
+follow_group_mtu(struct ipoib_priv *priv)
+{
+	uint32_t mtu = RTE_MIN((uint32_t)ipoib_link_ud_mtu(&priv->link), priv->rx_capacity);
+
+	if (priv->mtu_chosen || !priv->link.started || mtu == 0)
+		return;
+	if (mtu != priv->mtu)
+		IPOIB_PORT_LOG(priv, INFO, "the MTU is %u, after the broadcast group's", mtu);
+	priv->mtu = priv->dev->data->mtu = mtu;
+}
+
 static void
 make_conf(const struct ipoib_priv *priv, struct ipoib_conf *conf)
 {
@@ -123,8 +136,10 @@ ipoib_port_publish(struct ipoib_priv *priv)
 {
 	bool was_up = priv->link.conf.up;
 
+	follow_group_mtu(priv);
 	make_conf(priv, &priv->link.conf);
 	ipoib_queues_publish(&priv->queues);
+	ipoib_rx_service_follow(priv);
 	if (priv->link.conf.up != was_up) {
 		priv->status.up_by = ipoib_now() + APPLY_WAIT_MS;
 		ipoib_claims_link_changed(&priv->claims);

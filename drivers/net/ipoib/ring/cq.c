@@ -12,6 +12,19 @@
 /* The word of the doorbell record that arms, after the one with the consumer index. */
 #define DBREC_ARM 1
 
+void
+ipoib_cq_map(struct ipoib_cq *cq, const struct mlx5dv_cq *ring)
+{
+	cq->cqes = ring->buf;
+	cq->next = cq->cqes;
+	cq->last = &cq->cqes[ring->cqe_cnt - 1];
+	cq->op_own = MLX5_CQE_RESP_SEND << 4;
+	cq->size = ring->cqe_cnt;
+	cq->dbrec = ring->dbrec;
+	cq->uar = ring->cq_uar;
+	cq->cqn = ring->cqn;
+}
+
 static int
 create_direct(struct ipoib_cq *cq, const struct ipoib_hca *hca, struct ibv_cq_init_attr_ex *attr)
 {
@@ -34,14 +47,7 @@ create_direct(struct ipoib_cq *cq, const struct ipoib_hca *hca, struct ibv_cq_in
 		ipoib_cq_destroy(cq);
 		return -abs(ret);
 	}
-	cq->cqes = ring.buf;
-	cq->next = cq->cqes;
-	cq->last = &cq->cqes[ring.cqe_cnt - 1];
-	cq->op_own = MLX5_CQE_RESP_SEND << 4;
-	cq->size = ring.cqe_cnt;
-	cq->dbrec = ring.dbrec;
-	cq->uar = ring.cq_uar;
-	cq->cqn = ring.cqn;
+	ipoib_cq_map(cq, &ring);
 	return 0;
 }
 
@@ -49,7 +55,6 @@ static int
 create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
        struct ibv_comp_channel *channel, unsigned int vector)
 {
-	static const struct mlx5_cqe64 written;
 	struct ibv_cq_init_attr_ex attr = {
 		.cqe = entries,
 		.cq_context = cq,
@@ -60,7 +65,6 @@ create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
 	*cq = (struct ipoib_cq){0};
 	if (hca->direct)
 		return create_direct(cq, hca, &attr);
-	cq->next = &written;
 	cq->verbs = ibv_create_cq(hca->context, entries, cq, channel, attr.comp_vector);
 	return cq->verbs != NULL ? 0 : ipoib_errno();
 }

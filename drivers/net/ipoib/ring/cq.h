@@ -10,6 +10,7 @@
 #include <rte_atomic.h>
 #include <rte_branch_prediction.h>
 #include <rte_byteorder.h>
+#include <rte_debug.h>
 
 #include "ring/hca.h"
 #include "util/gate.h"
@@ -28,14 +29,18 @@
 #define ipoib_mmio_wmb() rte_wmb()
 #endif
 
+/* Whether the driver works a ring itself. Each build of the bursts makes this a constant. */
+#ifndef IPOIB_DIRECT
+#define IPOIB_DIRECT(ring) ((ring)->cq.cqes != NULL)
+#endif
+
 #define IPOIB_QPN_MASK 0xffffffu
 
 struct ipoib_cq {
 	struct mlx5_cqe64 *cqes; /* NULL on the verbs path. */
 	uint32_t size;		 /* A power of two. */
 	uint32_t ci;
-	/* The CQE at ci. On the verbs path, where only polling tells, a dummy that is written. */
-	const struct mlx5_cqe64 *next;
+	const struct mlx5_cqe64 *next; /* The CQE at ci. */
 	const struct mlx5_cqe64 *last; /* Of the ring. */
 	uint8_t op_own; /* Of the next, once the adapter has written it for a received packet. */
 	volatile rte_be32_t *dbrec;
@@ -64,20 +69,6 @@ ipoib_cq_peek(const struct ipoib_cq *cq)
 	return ipoib_cqe_is_written(cq->next, cq->op_own) ? cq->next : NULL;
 }
 
-/* Always true on the verbs path. */
-static inline bool
-ipoib_cq_worth_polling(const struct ipoib_cq *cq)
-{
-	return ipoib_cqe_is_written(cq->next, cq->op_own);
-}
-
-/* Whether no packet waits behind the next CQE. False at the ring's end. */
-static inline bool
-ipoib_cq_next_is_alone(const struct ipoib_cq *cq)
-{
-	return cq->next != cq->last && IPOIB_LOAD(cq->next[1].op_own) != cq->op_own;
-}
-
 /* Whether the adapter has written the CQE so many places after the next. */
 static inline bool
 ipoib_cq_has(const struct ipoib_cq *cq, uint32_t ahead)
@@ -98,6 +89,7 @@ ipoib_cq_until_wrap(const struct ipoib_cq *cq)
 static inline void
 ipoib_cq_advance(struct ipoib_cq *cq, uint32_t n)
 {
+	RTE_ASSERT(n <= ipoib_cq_until_wrap(cq));
 	cq->ci += n;
 	cq->next += n;
 	if (unlikely(cq->next > cq->last)) {
@@ -133,6 +125,8 @@ ipoib_doorbell(void *reg, rte_be64_t value)
 /* channel may be NULL; the vector is taken modulo the adapter's count. */
 int ipoib_cq_create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
 		    struct ibv_comp_channel *channel, unsigned int vector);
+/* The part of that which makes a new ring a direct one. */
+void ipoib_cq_map(struct ipoib_cq *cq, const struct mlx5dv_cq *ring);
 /* Harmless on a CQ that is zeroed or destroyed. */
 void ipoib_cq_destroy(struct ipoib_cq *cq);
 

@@ -84,6 +84,9 @@ void ipoib_hca_stop_listening(struct ipoib_hca *hca);
 int ipoib_hca_pkeys(struct ipoib_hca *hca, const struct ibv_port_attr *attr,
 		    struct ipoib_pkeys *keys);
 
+/* The datagrams of all the port's users that have found no buffer. Only mlx5 has this counter. */
+int ipoib_hca_out_of_buffer(const struct ipoib_hca *hca, uint32_t *value);
+
 /* Registers memory for local access. Every region of the driver is made here. */
 struct ibv_mr *ipoib_reg_mr(struct ibv_pd *pd, void *addr, size_t len, bool writable);
 

@@ -9,59 +9,87 @@
  * A slot is one WQE's buffers. In the first, the IP header lands at RTE_PKTMBUF_HEADROOM and the
  * link headers borrow headroom, so that a default mbuf holds 2,044 bytes. Later buffers are used
  * from their first byte.
+ *
+ * A slot always has all its buffers: a packet takes those that it filled only in exchange for
+ * others. So posting a slot again needs no pool, and the control thread can do it.
  */
 
 #ifndef IPOIB_RING_RQ_H
 #define IPOIB_RING_RQ_H
 
-#include <rte_mbuf.h>
-
 #include "ring/cq.h"
 #include "ring/mr.h"
+#include "ring/spares.h"
 #include "wire/wire.h"
 
 #define IPOIB_RX_MAX_DESC 4096
 #define IPOIB_UD_MAX_RECV_SGE 8
 #define IPOIB_SRQ_MAX_SGE 31
-#define IPOIB_RQ_REFILL 32
+/* A UD ring posts its slots again in batches of this many, or of a quarter of the ring. */
+#define IPOIB_RQ_POST_BATCH 32
+#define IPOIB_RQ_PREFETCH 8
 
 static_assert(RTE_PKTMBUF_HEADROOM >= IPOIB_NATIVE_LEN, "the link headers need the headroom");
+
+/* A source key names a sender. It is laid out as the bytes of a CQE that hold its LID and QPN. */
+#define IPOIB_SOURCE_CQE_OFFSET 20
+#define IPOIB_SOURCE_CQE_MASK RTE_BE64(0x0000ffff30ffffff)
+/* No source in the table has these bits, which say that the packet has a GRH. */
+#define IPOIB_SOURCE_GRH RTE_BE64(0x0000000030000000)
+#define IPOIB_SOURCE_CONNECTION RTE_BE64(0x0001000000000000)
+
+static inline uint64_t
+ipoib_source_key(uint16_t lid, uint32_t qpn)
+{
+	return htobe64((uint64_t)lid << 32 | qpn);
+}
+
+/* Of what arrives on our RC QP with this number. */
+static inline uint64_t
+ipoib_connection_key(uint32_t qpn)
+{
+	return ipoib_source_key(0, qpn) | IPOIB_SOURCE_CONNECTION;
+}
 
 struct ipoib_rq_conf {
 	struct ipoib_pool_regions *buffers;
 	unsigned int depth;
 	unsigned int segs;    /* Buffers in a slot. */
 	struct ibv_sge spill; /* UD: takes what the buffers cannot, to be dropped. */
-	uint64_t *counters;
+	uint16_t port_id;
+	uint16_t l2_len;
+};
+
+/* A range of packet lengths. */
+struct ipoib_lengths {
+	uint32_t least;
+	uint32_t count;
 };
 
 struct ipoib_rq {
 	struct ipoib_cq cq;
 
-	struct rte_mbuf **elts; /* "segs" for each slot. */
-	uint32_t mask;		/* Of slots. */
+	struct rte_mbuf **elts; /* The first buffer of every slot, then the second, and so on. */
+	uint32_t depth;		/* Slots. */
+	uint32_t slot;		/* UD: the next to complete. */
 	uint32_t ci;		/* WQEs completed. */
-	uint32_t pi;		/* WQEs that have their buffers. */
-	uint32_t rung;		/* Of them, given to the adapter. */
-	uint32_t depth;
-	uint32_t refill_at; /* So many missing buffers start a refill. */
+	uint32_t pi;		/* WQEs posted. */
+	uint32_t post_below;	/* Fewer posted WQEs than this start a batch. */
+	uint32_t runs_out_at;	/* pi, when the CQ was last seen empty. */
+	/* For its receiver: the packets that take one buffer as it is, and the longest of any. */
+	struct ipoib_lengths plain;
+	uint32_t longest;
 	uint16_t segs;
 	uint16_t nb_sges;
-	uint16_t lead;	   /* Bytes that arrive ahead of the IP header. */
 	uint16_t buf_len;  /* Of each mbuf. */
 	uint32_t capacity; /* The longest IP packet that a slot holds. */
 	bool shared;
-	bool starved; /* The pool had too few mbufs at the last refill. */
-	bool failed;  /* The QP is in error. */
-	/*
-	 * From an mbuf to the IP header in its buffer, which spares reading the mbuf. 0 unless a
-	 * UD slot has one buffer and that lies behind its mbuf.
-	 */
-	uint32_t packet_offset;
-	bool uniform; /* With packet_offset and one region: a new buffer changes only an address. */
-	struct rte_mempool *pool;
+	bool failed; /* The QP is in error. */
+	/* The buffers lie behind their mbufs and in one region, so only their addresses differ. */
+	bool uniform;
+	bool simple;		/* A uniform UD ring with one buffer in a slot. */
+	uint32_t buffer_offset; /* From an mbuf to its buffer, if that lies behind it. */
 	struct ipoib_pool_regions *buffers;
-	uint64_t *counters;
 
 	/* Direct. */
 	uint8_t *wqes;
@@ -76,10 +104,13 @@ struct ipoib_rq {
 	struct ibv_wc *wcs;	     /* Polled and not yet consumed: wc_next to wc_end. */
 	uint32_t wc_next;
 	uint32_t wc_end;
+	bool wcs_are_all; /* The last poll emptied the CQ. */
 
 	struct ibv_qp *qp;
 	struct ibv_srq *srq;
 	uint32_t max_sges; /* What the QP was created with. */
+
+	struct ipoib_spares spares;
 };
 
 struct ipoib_completion {
@@ -92,12 +123,6 @@ struct ipoib_completion {
 	bool flushed;
 };
 
-static inline bool
-ipoib_pool_is_pinned(struct rte_mempool *pool)
-{
-	return rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
-}
-
 /* Buffers in a slot, for packets of mtu bytes. */
 unsigned int ipoib_rq_segs(struct rte_mempool *pool, unsigned int mtu);
 /* The longest IP packet that so many buffers hold. */
@@ -106,43 +131,44 @@ unsigned int ipoib_rq_capacity(struct rte_mempool *pool, unsigned int segs);
 /* Sets up a ring over a new UD QP, whose receive CQ is rq->cq. */
 int ipoib_rq_init(struct ipoib_rq *rq, const struct ipoib_hca *hca, struct ibv_qp *qp,
 		  unsigned int max_sges);
-/* Posts buffers to a UD ring whose QP has come from reset. An empty pool is no error. */
+
+/* These four take mbufs from the pool, or give them back. -ENOBUFS says that it has too few. */
+
+/* Posts buffers to a UD ring whose QP has come from reset, or to a shared ring that is mapped. */
 int ipoib_rq_start(struct ipoib_rq *rq, const struct ipoib_rq_conf *conf);
 /* Frees the buffers once the QP is reset. */
 void ipoib_rq_stop(struct ipoib_rq *rq);
-/* Starts over with the same buffers once the QP has been reset and is ready again. */
-void ipoib_rq_restart(struct ipoib_rq *rq);
-
-/* Creates a shared ring, with its CQ and all its buffers; conf->depth is a power of two. */
+/* Creates and starts a shared ring, with its CQ; conf->depth is a power of two. */
 int ipoib_srq_create(struct ipoib_rq *rq, const struct ipoib_hca *hca,
 		     const struct ipoib_rq_conf *conf, struct ibv_comp_channel *channel,
 		     unsigned int vector);
 /* No QP may use it any more. Harmless on a zeroed ring. */
 void ipoib_srq_destroy(struct ipoib_rq *rq);
 
+/* Starts over with the same buffers once the QP has been reset and is ready again. */
+void ipoib_rq_restart(struct ipoib_rq *rq);
+
 /* How many completions wait, counting no further than limit. */
 uint32_t ipoib_rq_ready(struct ipoib_rq *rq, uint32_t limit);
 
-/* Consumes a completion. Its slot must then go to ipoib_rq_take() or ipoib_rq_recycle(). */
-bool ipoib_rq_next(struct ipoib_rq *rq, struct ipoib_completion *done);
+/* Reads the next completion, of any kind. It stays until it is consumed. */
+bool ipoib_rq_peek(struct ipoib_rq *rq, struct ipoib_completion *done);
+void ipoib_rq_consume(struct ipoib_rq *rq, const struct ipoib_completion *done);
+/* Consumes all that waits, and returns how many packets that was. */
+uint32_t ipoib_rq_discard(struct ipoib_rq *rq);
 
 /*
- * Returns the packet of len bytes in a slot, starting at its IP header, and posts the slot
- * with other buffers. Returns NULL, and leaves the slot to the caller, if the pool has too few.
+ * Links the further buffers that a packet of len bytes has filled to its first, which is made a
+ * frame already, and gives the slot others. Returns false if the pool has too few.
  */
-struct rte_mbuf *ipoib_rq_swap(struct ipoib_rq *rq, uint32_t slot, uint32_t len);
-
-/* The same, but a UD slot of one buffer is left for the bulk refill, so that it cannot fail. */
-struct rte_mbuf *ipoib_rq_take(struct ipoib_rq *rq, uint32_t slot, uint32_t len);
-
-/* Posts a slot's buffers again. */
-void ipoib_rq_recycle(struct ipoib_rq *rq, uint32_t slot);
+bool ipoib_rq_chain(struct ipoib_rq *rq, uint32_t slot, uint32_t len);
 
 /* Copies out the packet in a slot. */
 void ipoib_rq_read(const struct ipoib_rq *rq, uint32_t slot, uint32_t len, uint8_t *to);
 
-/* Ends a poll: returns the CQEs, refills the ring, and rings its doorbell. */
-void ipoib_rq_commit(struct ipoib_rq *rq);
+/* For the inline functions below. */
+void ipoib_rq_point(const struct ipoib_rq *rq, uint32_t index, uint32_t slot, unsigned int seg);
+void ipoib_rq_post(struct ipoib_rq *rq);
 
 /* The IP header in a slot's first buffer. */
 static inline uint8_t *
@@ -151,25 +177,180 @@ ipoib_rq_packet(const struct rte_mbuf *m)
 	return RTE_PTR_ADD(m->buf_addr, RTE_PKTMBUF_HEADROOM);
 }
 
-/* Whether a UD ring lacks enough buffers for a refill to be worth its fixed cost. */
-static inline bool
-ipoib_rq_refill_due(const struct ipoib_rq *rq)
+/* Whether a completion waits, of those that ipoib_rq_ready() has fetched on the verbs path. */
+static __rte_always_inline bool
+ipoib_rq_pending(const struct ipoib_rq *rq)
 {
-	return rq->depth - (rq->rung - rq->ci) >= rq->refill_at || rq->starved;
+	return IPOIB_DIRECT(rq) ? ipoib_cq_peek(&rq->cq) != NULL : rq->wc_next != rq->wc_end;
 }
 
-/* Points n WQEs of a uniform, direct UD ring at their buffers. The slots must not wrap. */
-static __rte_always_inline void
-ipoib_rq_point_direct(const struct ipoib_rq *rq, uint32_t index, uint32_t n)
+/* Whether a completion waits. The verbs path fetches up to n. */
+static __rte_always_inline bool
+ipoib_rq_poll(struct ipoib_rq *rq, uint32_t n)
 {
-	const uintptr_t offset = rq->packet_offset - IPOIB_NATIVE_LEN;
-	const size_t wqe_size = rq->wqe_size;
-	struct rte_mbuf *const *elts = &rq->elts[index & rq->mask];
-	struct mlx5_wqe_data_seg *seg = RTE_PTR_ADD(rq->wqes, (index & rq->wqe_mask) * wqe_size);
+	return IPOIB_DIRECT(rq) ? ipoib_rq_pending(rq) : ipoib_rq_ready(rq, n) > 0;
+}
 
-#pragma GCC unroll 32
-	for (uint32_t i = 0; i < n; i++, seg = RTE_PTR_ADD(seg, wqe_size))
-		seg->addr = htobe64((uintptr_t)elts[i] + offset);
+/* A walk over completions that follow one another in memory, as their UD slots do. */
+struct ipoib_rq_walk {
+	const void *entry;
+	struct rte_mbuf **elt; /* The first buffer of the slot. */
+	size_t to_packet;      /* From an mbuf to its IP header, at a guess. */
+	uint8_t op_own;
+};
+
+/* Cuts *n down to the longest walk. */
+static __rte_always_inline struct ipoib_rq_walk
+ipoib_rq_walk(const struct ipoib_rq *rq, size_t *n, bool shared)
+{
+	const uint32_t entries =
+		IPOIB_DIRECT(rq) ? ipoib_cq_until_wrap(&rq->cq) : rq->wc_end - rq->wc_next;
+
+	*n = RTE_MIN(*n, (size_t)(shared ? entries : RTE_MIN(entries, rq->depth - rq->slot)));
+	return (struct ipoib_rq_walk){
+		IPOIB_DIRECT(rq) ? (const void *)rq->cq.next : &rq->wcs[rq->wc_next],
+		&rq->elts[rq->slot], rq->buffer_offset + RTE_PKTMBUF_HEADROOM, rq->cq.op_own};
+}
+
+/*
+ * Reads the source key and the length of a packet, as libmlx5's handle_responder() does. Returns
+ * false for no completion, and for one that ipoib_rq_peek() must read.
+ */
+static __rte_always_inline bool
+ipoib_rq_walk_read(const struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool shared,
+		   uint64_t *source, size_t *len)
+{
+	const struct mlx5_cqe64 *cqe = walk->entry;
+	const struct ibv_wc *wc = walk->entry;
+
+	if (IPOIB_DIRECT(rq)) {
+		if (unlikely(IPOIB_ACQUIRE(cqe->op_own) != walk->op_own))
+			return false;
+		ipoib_dma_rmb();
+		*source = shared ? ipoib_connection_key(be32toh(cqe->sop_drop_qpn) & IPOIB_QPN_MASK)
+				 : ipoib_load64(RTE_PTR_ADD(cqe, IPOIB_SOURCE_CQE_OFFSET)) &
+					   IPOIB_SOURCE_CQE_MASK;
+		*len = be32toh(cqe->byte_cnt);
+		__builtin_prefetch(cqe + IPOIB_RQ_PREFETCH);
+	} else {
+		if (unlikely(wc->status != IBV_WC_SUCCESS))
+			return false;
+		*source = shared ? ipoib_connection_key(wc->qp_num)
+				 : ipoib_source_key(wc->slid, wc->src_qp) |
+					   (wc->wc_flags & IBV_WC_GRH ? IPOIB_SOURCE_GRH : 0);
+		*len = wc->byte_len;
+	}
+	*len -= shared ? IPOIB_HDR_LEN : IPOIB_NATIVE_LEN;
+	if (shared) {
+		walk->elt = &rq->elts[(IPOIB_DIRECT(rq) ? be16toh(cqe->wqe_counter) : wc->wr_id) &
+				      (rq->depth - 1)];
+	} else {
+		/* The adapter wrote the packet, so no cache has it. An IP header begins a line. */
+		const uint8_t *later = (const uint8_t *)walk->elt[IPOIB_RQ_PREFETCH];
+
+		__builtin_prefetch(later, 1);
+		__builtin_prefetch(later + walk->to_packet - IPOIB_HDR_LEN, 1);
+		__builtin_prefetch(later + walk->to_packet);
+	}
+	return true;
+}
+
+/* Puts a slot at the end of a shared ring's list, as libmlx5's mlx5_free_srq_wqe() does. */
+static __rte_always_inline void
+ipoib_srq_repost(struct ipoib_rq *rq, uint32_t slot)
+{
+	struct mlx5_wqe_srq_next_seg *wqe = RTE_PTR_ADD(rq->wqes, (size_t)slot * rq->wqe_size);
+	uintptr_t addr = (uintptr_t)rq->elts[slot] + rq->buffer_offset + RTE_PKTMBUF_HEADROOM -
+			 IPOIB_HDR_LEN;
+
+	RTE_ASSERT(slot < rq->depth && (!IPOIB_DIRECT(rq) || slot != rq->tail));
+	if (IPOIB_DIRECT(rq)) {
+		struct mlx5_wqe_srq_next_seg *tail =
+			RTE_PTR_ADD(rq->wqes, (size_t)rq->tail * rq->wqe_size);
+
+		((struct mlx5_wqe_data_seg *)(wqe + 1))->addr = htobe64(addr);
+		tail->next_wqe_index = htobe16(slot);
+		rq->tail = slot;
+	} else {
+		rq->wrs[slot].sg_list->addr = addr;
+		rq->wrs[slot].next = rq->pending;
+		rq->pending = &rq->wrs[slot];
+	}
+	if (unlikely(!rq->uniform))
+		ipoib_rq_point(rq, slot, slot, 0);
+}
+
+static __rte_always_inline void
+ipoib_rq_walk_next(struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool shared)
+{
+	walk->entry = RTE_PTR_ADD(walk->entry, IPOIB_DIRECT(rq) ? sizeof(struct mlx5_cqe64)
+								: sizeof(struct ibv_wc));
+	if (shared)
+		ipoib_srq_repost(rq, walk->elt - rq->elts);
+	else
+		walk->elt++;
+}
+
+/* Consumes the n completions of a walk. */
+static __rte_always_inline void
+ipoib_rq_walk_end(struct ipoib_rq *rq, uint32_t n, bool shared)
+{
+	RTE_ASSERT(n <= rq->pi - rq->ci);
+	rq->ci += n;
+	if (!shared)
+		rq->slot = rq->slot + n < rq->depth ? rq->slot + n : 0;
+	if (IPOIB_DIRECT(rq))
+		ipoib_cq_advance(&rq->cq, n);
+	else
+		rq->wc_next += n;
+}
+
+/* Points one entry of each of n WQEs of a direct and uniform ring at an mbuf's buffer. */
+static __rte_always_inline void
+ipoib_rq_point_run(const struct ipoib_rq *rq, struct mlx5_wqe_data_seg *entry,
+		   struct rte_mbuf *const *elts, size_t n, uintptr_t offset)
+{
+	const size_t size = rq->wqe_size;
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < n; i++, entry = RTE_PTR_ADD(entry, size))
+		entry->addr = htobe64((uintptr_t)elts[i] + offset);
+}
+
+/* ipoib_rq_post() where one buffer makes a slot, and neither the slots nor the WQEs wrap. */
+static __rte_always_inline bool
+ipoib_rq_post_in_a_row(struct ipoib_rq *rq)
+{
+	const uint32_t count = rq->depth - (rq->pi - rq->ci), index = rq->pi & rq->wqe_mask;
+	const uint32_t end = rq->slot > 0 ? rq->slot : rq->depth;
+
+	if (!IPOIB_DIRECT(rq) || !rq->simple || unlikely(rq->failed) || unlikely(count > end) ||
+	    unlikely(index + count > rq->wqe_mask + 1))
+		return false;
+	ipoib_rq_point_run(rq, RTE_PTR_ADD(rq->wqes, (size_t)index * rq->wqe_size),
+			   &rq->elts[end - count], count,
+			   rq->buffer_offset + RTE_PKTMBUF_HEADROOM - IPOIB_NATIVE_LEN);
+	rq->pi += count;
+	ipoib_dbrec_write(rq->dbrec, rq->pi & 0xffff);
+	return true;
+}
+
+/*
+ * Ends a poll: returns the CQEs, and posts slots again. Returns whether the ring may have run out
+ * of buffers, which it has not if its CQ was seen empty before all posted WQEs had completed.
+ */
+static __rte_always_inline bool
+ipoib_rq_commit(struct ipoib_rq *rq)
+{
+	bool ran_out = (int32_t)(rq->ci - rq->runs_out_at) >= 0;
+
+	if (IPOIB_DIRECT(rq))
+		ipoib_cq_return(&rq->cq);
+	if (rq->pi - rq->ci < rq->post_below && !ipoib_rq_post_in_a_row(rq))
+		ipoib_rq_post(rq);
+	if (ran_out || (!ipoib_rq_pending(rq) && (IPOIB_DIRECT(rq) || rq->wcs_are_all)))
+		rq->runs_out_at = rq->pi;
+	return ran_out;
 }
 
 #endif /* IPOIB_RING_RQ_H */

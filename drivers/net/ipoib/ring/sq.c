@@ -2,217 +2,244 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Send rings: set-up, the general WQE writers, completions and recovery. */
+/* Send rings: set-up, the ring's end, completions and recovery. */
 
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <rte_malloc.h>
 
 #include "ring/sq.h"
-#include "util/mbuf.h"
+#include "util/clock.h"
 
 #define WC_BATCH 8
+#define MAX_UNITS 63u
+#define MAX_WQE_SIZE (MAX_UNITS * IPOIB_WQE_UNIT)
+#define UD_ADDRESSED (sizeof(struct mlx5_wqe_ctrl_seg) + sizeof(struct mlx5_wqe_av))
+#define CTRL_INDEX_MASK (UINT64_C(0xffffff) << IPOIB_WQE_INDEX_SHIFT)
+
+/* How long a halt waits for a completion that must come, and for one that may. */
+#define HALT_WAIT_MS 50
+#define HALT_PAUSE_US 200
+
+static_assert(UD_ADDRESSED + sizeof(struct mlx5_wqe_inl_data_seg) + IPOIB_SQ_MAX_HEAD +
+			      IPOIB_WQE_UNIT ==
+		      UD_ADDRESSED + IPOIB_UD_MAX_SGE * IPOIB_WQE_UNIT,
+	      "the longest head and one pointer fill a UD WQE");
+
+/* libmlx5's mlx5_calc_sq_size() holds the ring's blocks, a power of two, against max_qp_wr. */
+unsigned int
+ipoib_sq_max_depth(const struct ipoib_hca *hca, unsigned int max_inline)
+{
+	size_t data = RTE_MAX(IPOIB_UD_MAX_SGE * IPOIB_WQE_UNIT,
+			      sizeof(struct mlx5_wqe_inl_data_seg) + max_inline);
+
+	return rte_align32prevpow2(hca->attr.max_qp_wr /
+				   howmany(UD_ADDRESSED + data, IPOIB_WQE_BLOCK));
+}
 
 static int
-init_direct(struct ipoib_sq *sq)
+allocate(struct ipoib_sq *sq, unsigned int depth, size_t extra)
+{
+	size_t count = rte_align32pow2(depth);
+
+	sq->depth = depth;
+	sq->mask = count - 1;
+	sq->elts = rte_zmalloc(
+		NULL,
+		count * (sizeof(*sq->elts) + sizeof(*sq->marks) + sizeof(*sq->partial)) + extra, 0);
+	if (sq->elts == NULL)
+		return -ENOMEM;
+	sq->marks = (void *)&sq->elts[count];
+	sq->partial = (void *)&sq->marks[count];
+	sq->scratch = (void *)&sq->partial[count];
+	return 0;
+}
+
+int
+ipoib_sq_init_direct(struct ipoib_sq *sq, const struct mlx5dv_qp *ring, uint32_t qpn,
+		     unsigned int depth, unsigned int max_sge)
+{
+	const size_t fixed = sq->datagram ? UD_ADDRESSED : sizeof(struct mlx5_wqe_ctrl_seg);
+	const size_t count = sizeof(struct mlx5_wqe_inl_data_seg);
+	/* As libmlx5's mlx5_calc_send_wqe() sizes the WQEs of this QP. */
+	const size_t size = RTE_ALIGN_CEIL(
+		fixed + RTE_MAX((size_t)max_sge * IPOIB_WQE_UNIT, count + sq->max_inline),
+		IPOIB_WQE_BLOCK);
+	const size_t pointers = sq->datagram ? 1 : IPOIB_RC_MIN_POINTERS;
+
+	if (size * depth > (size_t)ring->sq.wqe_cnt * IPOIB_WQE_BLOCK)
+		return -ENOTSUP;
+	sq->max_size = RTE_MIN(size, (size_t)MAX_WQE_SIZE);
+	sq->max_inline = RTE_MIN(sq->max_inline, sq->max_size - fixed - count);
+	sq->max_head = RTE_MIN(size - fixed - count - pointers * IPOIB_WQE_UNIT,
+			       (size_t)IPOIB_SQ_MAX_HEAD);
+	sq->wqes = ring->sq.buf;
+	sq->blocks = ring->sq.wqe_cnt;
+	sq->ctrl = (uint64_t)MLX5_OPCODE_SEND << 32 | qpn << 8;
+	sq->dbrec = ring->dbrec;
+	sq->bf = ring->bf.reg;
+	sq->bf_size = ring->bf.size;
+	return allocate(sq, depth, size);
+}
+
+static int
+map_ring(struct ipoib_sq *sq, unsigned int depth, unsigned int max_sge)
 {
 	struct mlx5dv_qp ring = {0};
 	struct mlx5dv_obj obj = {.qp = {.in = sq->qp, .out = &ring}};
 	int ret = mlx5dv_init_obj(&obj, MLX5DV_OBJ_QP);
 
-	if (ret != 0)
-		return -abs(ret);
-	sq->wqes = ring.sq.buf;
-	sq->blocks = ring.sq.wqe_cnt;
-	sq->ctrl = (uint64_t)MLX5_OPCODE_SEND << 32 | sq->qp->qp_num << 8;
-	sq->max_simple_blocks = ipoib_wqe_blocks(ipoib_wqe_head_units(sq->datagram) +
-						 ipoib_wqe_inline_units(sq->max_inline));
-	sq->dbrec = ring.dbrec;
-	sq->bf = ring.bf.reg;
-	sq->bf_size = ring.bf.size;
-	return 0;
+	return ret != 0 ? -abs(ret)
+			: ipoib_sq_init_direct(sq, &ring, sq->qp->qp_num, depth, max_sge);
 }
 
+/* The heads get pages of their own, since registering keeps whole pages from a forked child. */
 static int
-init_verbs(struct ipoib_sq *sq)
+init_verbs(struct ipoib_sq *sq, struct ibv_pd *pd, unsigned int depth, unsigned int max_sge)
 {
-	size_t count = sq->mask + 1;
-	size_t stride = sq->max_sge * sizeof(struct ibv_sge) + RTE_ALIGN(sq->max_inline, 16);
+	size_t count = rte_align32pow2(depth), page = sysconf(_SC_PAGESIZE);
+	size_t head = RTE_CACHE_LINE_ROUNDUP(RTE_MAX(sq->max_inline, IPOIB_SQ_MAX_HEAD));
+	uint8_t *heads = aligned_alloc(page, RTE_ALIGN_CEIL(count * head, page));
+	struct ibv_sge *sges;
 
-	sq->wrs = calloc(count, sizeof(*sq->wrs) + stride);
-	if (sq->wrs == NULL)
-		return -ENOMEM;
-	for (size_t i = 0; i < count; i++) {
-		sq->wrs[i].opcode = IBV_WR_SEND;
-		sq->wrs[i].next = &sq->wrs[(i + 1) & sq->mask];
-		sq->wrs[i].sg_list = RTE_PTR_ADD(&sq->wrs[count], i * stride);
+	sq->max_size = max_sge * sizeof(*sges);
+	sq->max_head = IPOIB_SQ_MAX_HEAD;
+	sq->wrs = calloc(count, sizeof(*sq->wrs) + sq->max_size);
+	if (heads != NULL && sq->wrs != NULL)
+		sq->heads = ipoib_reg_mr(pd, heads, count * head, false);
+	if (sq->heads == NULL) {
+		int ret = ipoib_errno();
+
+		free(heads);
+		return ret;
 	}
-	return 0;
+	sges = (struct ibv_sge *)&sq->wrs[count];
+	for (size_t i = 0; i < count; i++, sges += max_sge) {
+		sq->wrs[i].opcode = IBV_WR_SEND;
+		sq->wrs[i].next = &sq->wrs[(i + 1) % count];
+		sq->wrs[i].sg_list = sges;
+		*sges = (struct ibv_sge){(uintptr_t)heads + i * head, 0, sq->heads->lkey};
+	}
+	return allocate(sq, depth, 0);
 }
 
 int
 ipoib_sq_init(struct ipoib_sq *sq, const struct ipoib_hca *hca, struct ibv_qp *qp,
 	      const struct ibv_qp_cap *cap, unsigned int depth, unsigned int max_inline)
 {
-	int ret = -ENOMEM;
+	const bool datagram = qp->qp_type == IBV_QPT_UD;
+	const unsigned int max_sge = RTE_MIN(
+		cap->max_send_sge, (uint32_t)(datagram ? IPOIB_UD_MAX_SGE : IPOIB_RC_MAX_SGE));
+	int ret;
 
 	sq->qp = qp;
-	sq->datagram = qp->qp_type == IBV_QPT_UD;
-	sq->depth = depth;
-	sq->mask = rte_align32pow2(depth) - 1;
+	sq->datagram = datagram;
 	sq->max_inline = RTE_MIN(max_inline, cap->max_inline_data);
-	sq->max_sge = RTE_MIN(cap->max_send_sge,
-			      (uint32_t)(sq->datagram ? IPOIB_UD_MAX_SGE : IPOIB_RC_MAX_SGE));
-	sq->elts = calloc(sq->mask + 1, 2 * sizeof(*sq->elts));
-	sq->marks = calloc(sq->mask + 1, sizeof(*sq->marks));
-	if (sq->elts != NULL && sq->marks != NULL)
-		ret = hca->direct ? init_direct(sq) : init_verbs(sq);
+	ret = hca->direct ? map_ring(sq, depth, max_sge) : init_verbs(sq, hca->pd, depth, max_sge);
 	if (ret != 0)
 		ipoib_sq_fini(sq);
 	return ret;
 }
 
-static __rte_always_inline void
-free_elts(struct ipoib_sq *sq, uint32_t until)
-{
-	uint32_t size = 2 * (sq->mask + 1);
-
-	while (sq->elts_tail != until) {
-		uint32_t index = sq->elts_tail & (size - 1);
-		uint32_t n = RTE_MIN(until - sq->elts_tail, size - index);
-
-		if (sq->elts_head - sq->elts_tail <= sq->nb_plain)
-			rte_mempool_put_bulk(sq->plain_pool, (void **)&sq->elts[index], n);
-		else
-			ipoib_mbuf_free_bulk(&sq->elts[index], n, false);
-		sq->elts_tail += n;
-	}
-}
-
 void
 ipoib_sq_fini(struct ipoib_sq *sq)
 {
-	if (sq->elts != NULL)
-		free_elts(sq, sq->elts_head);
-	free(sq->elts);
-	free(sq->marks);
+	RTE_ASSERT(sq->nb_bounces == 0);
+	if (sq->heads != NULL) {
+		void *heads = sq->heads->addr;
+
+		ibv_dereg_mr(sq->heads);
+		free(heads);
+	}
+	rte_free(sq->elts);
 	free(sq->wrs);
 	*sq = (struct ipoib_sq){.cq = sq->cq};
 }
 
-/* Forgets the WQEs in the ring, and keeps its mbufs. */
-static void
-forget_wqes(struct ipoib_sq *sq)
+static void *
+block_at(const struct ipoib_sq *sq, uint32_t index)
 {
-	sq->done = sq->posted;
-	sq->rung = sq->posted;
-	sq->marks_tail = sq->marks_head;
-	sq->last_mark = (struct ipoib_sq_mark){sq->posted, sq->elts_tail};
-	sq->failed = false;
-}
-
-static uint32_t
-wqe_blocks_at(const struct ipoib_sq *sq, uint32_t index)
-{
-	const struct mlx5_wqe_ctrl_seg *ctrl = ipoib_sq_block(sq, index);
-
-	return ipoib_wqe_blocks(rte_be_to_cpu_32(ctrl->qpn_ds) & IPOIB_WQE_MAX_UNITS);
-}
-
-/* The faulty WQE and those behind it. */
-static unsigned int
-count_failed(const struct ipoib_sq *sq)
-{
-	unsigned int n = 0;
-
-	if (sq->wqes == NULL)
-		return sq->posted - sq->first_error;
-	for (uint16_t at = sq->first_error; at != (uint16_t)sq->pi && n < sq->depth; n++)
-		at += wqe_blocks_at(sq, at);
-	return n;
-}
-
-unsigned int
-ipoib_sq_unsent(const struct ipoib_sq *sq)
-{
-	if (sq->failed)
-		return count_failed(sq);
-	return ipoib_sq_busy(sq) ? sq->posted - sq->done : 0;
-}
-
-unsigned int
-ipoib_sq_reset(struct ipoib_sq *sq)
-{
-	unsigned int lost;
-
-	ipoib_sq_reap(sq);
-	lost = ipoib_sq_unsent(sq);
-	free_elts(sq, sq->elts_head);
-	forget_wqes(sq);
-	sq->pi = 0;
-	return lost;
-}
-
-/* Copies into the ring from a unit of the WQE being written; a WQE may wrap at any block. */
-static void
-write_units(const struct ipoib_sq *sq, uint32_t unit, const void *bytes, uint32_t len)
-{
-	uint32_t size = sq->blocks * IPOIB_WQE_BLOCK;
-	uint32_t at = (sq->pi * IPOIB_WQE_BLOCK + unit * IPOIB_WQE_UNIT) & (size - 1);
-	uint32_t first = RTE_MIN(len, size - at);
-
-	memcpy(sq->wqes + at, bytes, first);
-	if (first < len)
-		memcpy(sq->wqes, RTE_PTR_ADD(bytes, first), len - first);
+	return sq->wqes + (size_t)(index & (sq->blocks - 1)) * IPOIB_WQE_BLOCK;
 }
 
 static void
-add_direct(struct ipoib_sq *sq, const void *av, const void *data, uint32_t len)
+grant(struct ipoib_sq *sq, uint32_t credit)
 {
-	uint32_t head = ipoib_wqe_head_units(av != NULL);
-	uint32_t units = head + (len + IPOIB_WQE_UNIT - 1) / IPOIB_WQE_UNIT;
+	sq->granted = ipoib_sq_posted(sq) + credit;
+	sq->credit = credit;
+}
 
-	sq->last = ipoib_sq_block(sq, sq->pi);
-	ipoib_store64(sq->last, rte_cpu_to_be_64(ipoib_sq_ctrl_word(sq) + units));
-	ipoib_store64(RTE_PTR_ADD(sq->last, 8), 0);
-	if (av != NULL)
-		memcpy(sq->last + 1, av, sizeof(struct mlx5_wqe_av));
-	write_units(sq, head, data, len);
-	sq->pi += ipoib_wqe_blocks(units);
+/* A WQE may wrap at any block (libmlx5's set_data_inl_seg()). */
+void
+ipoib_sq_leave_scratch(struct ipoib_sq *sq)
+{
+	uint32_t blocks = (sq->wqe - sq->scratch) / IPOIB_WQE_BLOCK;
+	uint32_t first = ipoib_sq_next_block(sq) - blocks;
+
+	for (uint32_t i = 0; i < blocks; i++)
+		memcpy(block_at(sq, first + i), sq->scratch + i * IPOIB_WQE_BLOCK, IPOIB_WQE_BLOCK);
+	if (blocks > 0)
+		sq->last = block_at(sq, first);
+	sq->wrapping = false;
+	grant(sq, 0);
+}
+
+static void
+set_next_block(struct ipoib_sq *sq, uint16_t index)
+{
+	sq->ctrl = (sq->ctrl & ~CTRL_INDEX_MASK) | (uint64_t)index << IPOIB_WQE_INDEX_SHIFT;
+}
+
+/* Credit never reaches past the ring's end, so a writer need not look out for it. */
+bool
+ipoib_sq_renew_credit(struct ipoib_sq *sq)
+{
+	uint32_t credit = sq->failed ? 0 : sq->depth - (ipoib_sq_posted(sq) - sq->done);
+
+	RTE_ASSERT(sq->credit == 0 && credit <= sq->depth);
+	if (sq->wrapping)
+		ipoib_sq_leave_scratch(sq);
+	if (IPOIB_DIRECT(sq) && credit > 0) {
+		uint16_t index = ipoib_sq_next_block(sq);
+		uint32_t fit = (sq->blocks - (index & (sq->blocks - 1))) /
+			       howmany(sq->max_size, IPOIB_WQE_BLOCK);
+
+		/* Drops what the index has carried into the byte above it. */
+		set_next_block(sq, index);
+		sq->wrapping = fit == 0;
+		sq->wqe = sq->wrapping ? sq->scratch : block_at(sq, index);
+		credit = sq->wrapping ? 1 : RTE_MIN(credit, fit);
+	}
+	grant(sq, credit);
+	return credit > 0;
 }
 
 void
-ipoib_sq_add_inline(struct ipoib_sq *sq, const union ipoib_av *av, const void *data, uint32_t len)
+ipoib_sq_keep_bounce(struct ipoib_sq *sq, struct rte_mbuf *m)
 {
-	uint8_t segment[IPOIB_WQE_MAX_UNITS * IPOIB_WQE_UNIT];
-
-	if (sq->wqes == NULL) {
-		memcpy(ipoib_sq_wr_inline(sq, ipoib_sq_wr(sq, sq->posted, av), len), data, len);
-	} else {
-		ipoib_store32(segment, rte_cpu_to_be_32(len | MLX5_INLINE_SEG));
-		memcpy(segment + sizeof(struct mlx5_wqe_inl_data_seg), data, len);
-		add_direct(sq, av, segment, sizeof(struct mlx5_wqe_inl_data_seg) + len);
-	}
-	sq->posted++;
+	m->hash.usr = ipoib_sq_posted(sq);
+	*(sq->nb_bounces++ == 0 ? &sq->first_bounce : &sq->last_bounce->next) = m;
+	sq->last_bounce = m;
+	sq->signal_at = ipoib_sq_posted(sq);
 }
 
-void
-ipoib_sq_add_gather(struct ipoib_sq *sq, const union ipoib_av *av, const struct ibv_sge *sges,
-		    unsigned int nb_sges)
+static void
+complete(struct ipoib_sq *sq, struct ipoib_sq_mark mark)
 {
-	struct mlx5_wqe_data_seg segments[IPOIB_RC_MAX_SGE];
+	RTE_ASSERT(mark.posted - sq->done <= ipoib_sq_posted(sq) - sq->done);
+	RTE_ASSERT(mark.elts - sq->elts_done <= sq->elts_head - sq->elts_done);
+	sq->done = mark.posted;
+	sq->elts_done = mark.elts;
+	for (; sq->nb_bounces > 0 && (int32_t)(sq->done - sq->first_bounce->hash.usr) > 0;
+	     sq->nb_bounces--) {
+		struct rte_mbuf *m = sq->first_bounce;
 
-	if (sq->wqes == NULL) {
-		struct ibv_send_wr *wr = ipoib_sq_wr(sq, sq->posted, av);
-
-		memcpy(wr->sg_list, sges, nb_sges * sizeof(*sges));
-		wr->num_sge = nb_sges;
-		wr->send_flags = 0;
-	} else {
-		for (unsigned int i = 0; i < nb_sges; i++)
-			mlx5dv_set_data_seg(&segments[i], sges[i].length, sges[i].lkey,
-					    sges[i].addr);
-		add_direct(sq, av, segments, nb_sges * sizeof(segments[0]));
+		sq->first_bounce = m->next;
+		m->next = NULL;
+		rte_mbuf_raw_free(m);
 	}
-	sq->posted++;
 }
 
 static __rte_noinline void
@@ -222,21 +249,23 @@ note_error(struct ipoib_sq *sq, uint32_t index, bool flushed)
 		sq->failed = true;
 		sq->only_flushed = flushed;
 		sq->first_error = index;
+		grant(sq, 0);
 	}
 	sq->last_error = index;
 }
 
 void
-ipoib_sq_post_verbs(struct ipoib_sq *sq)
+ipoib_sq_post_verbs(struct ipoib_sq *sq, bool signal)
 {
-	struct ibv_send_wr *last = &sq->wrs[(sq->posted - 1) & sq->mask];
+	struct ibv_send_wr *last = &sq->wrs[(ipoib_sq_posted(sq) - 1) & sq->mask];
 	struct ibv_send_wr *next = last->next, *refused;
 
 	last->next = NULL;
+	last->send_flags |= signal ? IBV_SEND_SIGNALED : 0;
 	if (unlikely(ibv_post_send(sq->qp, &sq->wrs[sq->rung & sq->mask], &refused) != 0))
 		note_error(sq, sq->rung, true);
 	last->next = next;
-	sq->rung = sq->posted;
+	sq->rung = ipoib_sq_posted(sq);
 }
 
 /* Both return the number of successful completions, each of which stands for one mark. */
@@ -279,88 +308,152 @@ poll_verbs(struct ipoib_sq *sq)
 }
 
 void
-ipoib_sq_reap(struct ipoib_sq *sq)
+ipoib_sq_poll(struct ipoib_sq *sq)
 {
-	unsigned int n = sq->cq.cqes != NULL ? poll_direct(sq) : poll_verbs(sq);
-	const struct ipoib_sq_mark *mark;
+	unsigned int n = IPOIB_DIRECT(sq) ? poll_direct(sq) : poll_verbs(sq);
 
-	if (n == 0)
+	/* A halt has written off the marks of what completes after it. */
+	if (n == 0 || unlikely(!ipoib_sq_busy(sq)))
 		return;
+	RTE_ASSERT(n <= sq->marks_head - sq->marks_tail);
 	sq->marks_tail += n;
-	mark = &sq->marks[(sq->marks_tail - 1) & sq->mask];
-	sq->done = mark->posted;
-	free_elts(sq, mark->elts);
+	complete(sq, sq->marks[(sq->marks_tail - 1) & sq->mask]);
+}
+
+static uint32_t
+units_at(const struct ipoib_sq *sq, uint32_t index)
+{
+	const struct mlx5_wqe_ctrl_seg *ctrl = block_at(sq, index);
+
+	return rte_be_to_cpu_32(ctrl->qpn_ds) & MAX_UNITS;
+}
+
+static uint16_t
+block_after(const struct ipoib_sq *sq, uint32_t index)
+{
+	return index + howmany(units_at(sq, index) * IPOIB_WQE_UNIT, IPOIB_WQE_BLOCK);
+}
+
+/* The faulty WQE and those behind it. */
+static uint32_t
+count_failed(const struct ipoib_sq *sq)
+{
+	uint32_t n = 0, open = ipoib_sq_posted(sq) - sq->done;
+
+	if (!IPOIB_DIRECT(sq))
+		return RTE_MIN(ipoib_sq_posted(sq) - sq->first_error, open);
+	for (uint16_t at = sq->first_error; at != ipoib_sq_next_block(sq) && n < open; n++)
+		at = block_after(sq, at);
+	return n;
+}
+
+static struct ipoib_sq_loss
+loss_of(const struct ipoib_sq *sq, uint32_t first, uint32_t wqes)
+{
+	struct ipoib_sq_loss loss = {.wqes = wqes};
+
+	for (uint32_t i = first; i != first + wqes; i++)
+		loss.packets += sq->partial[i & sq->mask] != i + 1;
+	return loss;
+}
+
+/* Forgets the marks, and takes all WQEs but the last few for complete. */
+static void
+write_off(struct ipoib_sq *sq, uint32_t but)
+{
+	complete(sq, (struct ipoib_sq_mark){ipoib_sq_posted(sq) - but,
+					    but == 0 ? sq->elts_head : sq->elts_done});
+	sq->marks_tail = sq->marks_head;
+	sq->rung = sq->signal_at = sq->done;
+	sq->marked_elts = sq->elts_done;
+}
+
+/* A QP in error completes each WQE that it has not sent, so the first of those tells the loss. */
+struct ipoib_sq_loss
+ipoib_sq_halt(struct ipoib_sq *sq)
+{
+	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
+	uint64_t deadline = ipoib_now() + HALT_WAIT_MS;
+	uint32_t lost;
+
+	RTE_ASSERT(sq->rung == ipoib_sq_posted(sq));
+	ipoib_sq_poll(sq);
+	if (sq->done != sq->rung && ibv_modify_qp(sq->qp, &attr, IBV_QP_STATE) == 0) {
+		do {
+			usleep(HALT_PAUSE_US);
+			ipoib_sq_poll(sq);
+		} while (!sq->failed && ipoib_sq_busy(sq) && ipoib_now() < deadline);
+	}
+	lost = sq->failed ? count_failed(sq) : ipoib_sq_busy(sq) ? sq->rung - sq->done : 0;
+	write_off(sq, 0);
+	note_error(sq, 0, true);
+	sq->only_flushed = true;
+	return loss_of(sq, sq->done - lost, lost);
+}
+
+void
+ipoib_sq_rewind(struct ipoib_sq *sq)
+{
+	RTE_ASSERT(sq->credit == 0 && sq->done == sq->granted);
+	ipoib_cq_purge(&sq->cq);
+	set_next_block(sq, 0);
+	sq->wrapping = false;
+	sq->failed = false;
 }
 
 /* Each copy lands on blocks whose own WQEs are finished or already copied. */
 static void
-repeat_direct(struct ipoib_sq *sq, unsigned int n)
+repeat_direct(struct ipoib_sq *sq, uint32_t n)
 {
-	uint32_t from = sq->first_error + wqe_blocks_at(sq, sq->first_error);
-	uint8_t wqe[(IPOIB_WQE_MAX_UNITS + 1) * IPOIB_WQE_UNIT] = {0};
+	uint16_t from = block_after(sq, sq->first_error);
 
-	for (; n > 0; n--, sq->posted++) {
-		const struct mlx5_wqe_ctrl_seg *ctrl = ipoib_sq_block(sq, from);
-		uint32_t units = rte_be_to_cpu_32(ctrl->qpn_ds) & IPOIB_WQE_MAX_UNITS;
-		uint32_t head = ipoib_wqe_head_units(true);
+	sq->granted -= n;
+	for (; n > 0 && ipoib_sq_has_room(sq); n--) {
+		const struct ipoib_wqe wqe = {sq->wqe, units_at(sq, from) * IPOIB_WQE_UNIT};
 
-		for (uint32_t i = 0; i < ipoib_wqe_blocks(units); i++)
-			memcpy(wqe + i * IPOIB_WQE_BLOCK, ipoib_sq_block(sq, from++),
-			       IPOIB_WQE_BLOCK);
-		add_direct(sq, wqe + sizeof(*ctrl), wqe + head * IPOIB_WQE_UNIT,
-			   (units - head) * IPOIB_WQE_UNIT);
+		for (size_t at = 0; at < wqe.size; at += IPOIB_WQE_BLOCK)
+			memmove(wqe.start + at, block_at(sq, from++), IPOIB_WQE_BLOCK);
+		ipoib_sq_end(sq, &wqe);
 	}
-}
-
-/* The requests are still there, so the counters only step back over them. */
-static void
-repeat_verbs(struct ipoib_sq *sq, unsigned int n)
-{
-	sq->rung -= n;
-	sq->done -= n;
-	sq->last_mark.posted -= n;
-	for (uint32_t i = sq->rung; i != sq->posted; i++)
-		sq->wrs[i & sq->mask].send_flags &= ~IBV_SEND_SIGNALED;
 }
 
 static bool
 all_flushed(const struct ipoib_sq *sq)
 {
-	if (sq->wqes == NULL)
-		return sq->last_error == sq->posted - 1;
-	return (uint16_t)(sq->last_error + wqe_blocks_at(sq, sq->last_error)) == (uint16_t)sq->pi;
+	if (!IPOIB_DIRECT(sq))
+		return sq->last_error == ipoib_sq_posted(sq) - 1;
+	return block_after(sq, sq->last_error) == ipoib_sq_next_block(sq);
 }
 
 int
-ipoib_sq_recover(struct ipoib_sq *sq)
+ipoib_sq_recover(struct ipoib_sq *sq, struct ipoib_sq_loss *loss)
 {
 	struct ibv_qp_init_attr created;
 	struct ibv_qp_attr attr;
-	unsigned int behind;
-	int ret;
+	uint32_t behind;
 
-	ipoib_sq_reap(sq);
+	ipoib_sq_poll(sq);
 	if (sq->only_flushed)
 		return -EIO;
 	if (!all_flushed(sq))
 		return -EAGAIN;
 	/* The query also updates the state that the kernel starts a modification from. */
-	ret = ibv_query_qp(sq->qp, &attr, IBV_QP_STATE, &created);
-	if (ret != 0 || attr.qp_state != IBV_QPS_SQE)
+	if (ibv_query_qp(sq->qp, &attr, IBV_QP_STATE, &created) != 0 ||
+	    attr.qp_state != IBV_QPS_SQE)
 		return -EIO;
 	attr = (struct ibv_qp_attr){.qp_state = IBV_QPS_RTS};
-	ret = ibv_modify_qp(sq->qp, &attr, IBV_QP_STATE);
-	if (ret != 0)
+	if (ibv_modify_qp(sq->qp, &attr, IBV_QP_STATE) != 0)
 		return -EIO;
 
 	behind = count_failed(sq) - 1;
-	if (behind == 0)
-		free_elts(sq, sq->elts_head);
-	forget_wqes(sq);
-	if (sq->wqes != NULL)
+	write_off(sq, behind);
+	*loss = loss_of(sq, sq->done - 1, 1);
+	sq->failed = false;
+	if (IPOIB_DIRECT(sq))
 		repeat_direct(sq, behind);
-	else
-		repeat_verbs(sq, behind);
+	/* The requests are still there. */
+	for (uint32_t i = 0; !IPOIB_DIRECT(sq) && i < behind; i++)
+		sq->wrs[(sq->done + i) & sq->mask].send_flags &= ~IBV_SEND_SIGNALED;
 	ipoib_sq_ring(sq);
 	return 0;
 }

@@ -8,6 +8,9 @@
  * A receiver is a gate and the rings behind it. Each queue has its own, except under
  * rx_spread=flow with several queues: then queue 0's has all the rings, whichever queue is polled
  * drains it, and packets reach their queues through hand-over rings.
+ *
+ * The control thread never takes an mbuf from the application's pools. What it has for a queue, it
+ * saves as a copy in EAL's heap, and the next burst delivers that ahead of what the rings hold.
  */
 
 #ifndef IPOIB_RXTX_RX_H
@@ -18,71 +21,71 @@
 #include "ring/rq.h"
 #include "rxtx/rss.h"
 #include "table/tables.h"
+#include "wire/parse.h"
 
 /* The large pool and those for copybreak. */
 #define IPOIB_MAX_POOLS 4
 /* The most that a receiver is drained by in one call under rx_spread=flow. */
 #define IPOIB_RX_DRAIN 64
 #define IPOIB_RX_MEMO 64
-#define IPOIB_RX_INJECT_MAX 64
 
 /* Where a queue's packets are kept. */
 struct ipoib_pools {
 	struct rte_mempool *large;
 	unsigned int nb_small;
+	bool own_small; /* The driver made the small pool. */
 	struct {
 		struct rte_mempool *pool;
 		uint32_t limit; /* The longest frame that is copied into it. */
 	} small[IPOIB_MAX_POOLS - 1];
 };
 
-/* A range of IP packets, by the byte counts of their UD completions. */
-struct ipoib_lengths {
-	uint32_t least;
-	uint32_t count;
-};
-
-struct ipoib_receiver;
-struct ipoib_rxq;
 struct ipoib_spread;
 
-/* Returns up to n frames of one ring. */
-typedef uint16_t ipoib_rx_loop(struct ipoib_receiver *rx, struct ipoib_rq *rq,
-			       struct rte_mbuf **pkts, uint16_t n);
-
-/* Finishes a burst of a queue with one ring, and leaves the gate. */
-typedef uint16_t ipoib_rx_finisher(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, uint16_t n);
+/* An ICMP error for the control thread to send. */
+struct ipoib_rx_reply {
+	uint32_t len; /* 0 if there is none. It is set last, and cleared once the reply is sent. */
+	rte_be16_t type;
+	struct rte_pmd_ipoib_addr to;
+	uint8_t packet[IPOIB_TOO_BIG_LEN];
+};
 
 struct ipoib_receiver {
 	struct ipoib_gate gate;
-	bool needs_service; /* A ring has failed. */
-	uint16_t port_id;
-	ipoib_rx_loop *loop;
-	ipoib_rx_finisher *lone; /* Direct: for when ipoib_cq_next_is_alone(). */
+	bool plain;	/* Its queue is started, and has one ring and no pass. */
+	bool has_saved; /* Set by any thread, after it has added to "saved". */
+	/* For the control thread, which clears them. */
+	bool ring_failed;
+	bool ran_out; /* The adapter may have dropped packets. */
 	struct ipoib_tables *tables;
 	uint64_t *counters;
-	uint64_t *traffic;	    /* Takes IPOIB_RX_PACKETS and IPOIB_RX_BYTES. */
-	uint64_t rearm;		    /* The rearm_data of a frame in a large mbuf. */
-	struct ipoib_lengths large; /* The IP packets that the two kinds of run take. */
-	struct ipoib_lengths small;
+	uint64_t *traffic;	  /* Takes IPOIB_RX_PACKETS and IPOIB_RX_BYTES. */
 	struct ipoib_map sources; /* The handle of the table, one load nearer. */
-	struct ipoib_pools pools;
 
 	/*
-	 * Hot rings have an advertised QPN or connections, and are polled in every burst. Cold ones
-	 * get stray replies to a QP that sends, and take turns.
+	 * The first nb_hot rings are polled in every burst. The others belong to QPs that only
+	 * send, and take turns until a reply arrives there.
 	 */
+	uint8_t nb_rings;
 	uint8_t nb_hot;
-	uint8_t nb_cold;
 	uint8_t next_hot;
 	uint8_t next_cold;
-	struct ipoib_rq *hot[1 + IPOIB_MAX_QUEUES];
-	struct ipoib_rq *cold[IPOIB_MAX_QUEUES];
-	struct rte_ring *injected; /* Frames that the driver made; may be NULL. */
+	struct ipoib_rq *rings[2 * IPOIB_MAX_QUEUES];
 
 	struct ipoib_conf conf;
 	struct ipoib_rss *rss;	     /* NULL if nothing is hashed. */
 	struct ipoib_spread *spread; /* NULL unless this receiver serves all queues. */
+	struct rte_ring *saved;	     /* Of struct ipoib_saved_frame. */
+	uint16_t port_id;
+	int wake_fd; /* Of a queue that drains it; -1 without interrupts. */
+
+	struct ipoib_pools pools;
+	bool fast_free;	     /* A port of the process has MBUF_FAST_FREE. */
+	uint64_t ports_seen; /* A digest of the ports' state, when that was found out. */
+	struct ipoib_spares small[IPOIB_MAX_POOLS - 1];
+
+	struct ipoib_rx_reply reply;
+	uint32_t replied_at;
 
 	/* Senders that the control plane has lately been told of. */
 	struct {
@@ -109,7 +112,6 @@ struct __rte_cache_aligned ipoib_rxq {
 	uint16_t nb_desc;
 	int socket;
 	bool deferred_start;
-	bool owns_small_pool;
 	uint64_t offloads;
 	int epoll_fd; /* What the application sleeps on; -1 without interrupts. */
 	int wake_fd;
@@ -122,45 +124,62 @@ struct ipoib_spread {
 	uint64_t traffic[IPOIB_NB_RX_COUNTERS];
 	struct ipoib_lane {
 		struct rte_mbuf **next;
-		uint64_t bytes;
 		struct ipoib_rxq *rxq;
 		struct rte_mbuf *staged[IPOIB_RX_DRAIN];
 	} lanes[];
 };
 
-/* Whether polling a ring could have any effect. */
-static __rte_always_inline bool
-ipoib_rq_worth_polling(const struct ipoib_rq *rq)
+struct ipoib_saved_frame {
+	uint32_t len;
+	uint32_t ptype;
+	uint8_t bytes[];
+};
+
+/* How many of the small pools may be used. */
+static inline unsigned int
+ipoib_rx_nb_small(const struct ipoib_receiver *rx, const struct ipoib_pools *pools)
 {
-	return ipoib_cq_worth_polling(&rq->cq) || unlikely(rq->starved);
+	return pools->own_small && rx->fast_free ? 0 : pools->nb_small;
 }
 
-/* The smallest of the pools for copybreak that takes a frame and has an mbuf, or NULL. */
-static inline struct rte_mbuf *
-ipoib_pools_alloc_small(const struct ipoib_pools *pools, uint32_t frame_len)
+/* The local address that a packet from the subnet is for, or NULL. Notes its use. */
+static inline struct ipoib_local_ip *
+ipoib_rx_local_ip(const struct ipoib_receiver *rx, const uint8_t *ip, bool v4)
 {
-	struct rte_mbuf *m = NULL;
+	const struct ipoib_local_ips *ips = &rx->tables->local_ips;
+	struct ipoib_local_ip *local =
+		v4 ? ipoib_local_ip_find4(ips, IPOIB_FIELD(ip, rte_ipv4_hdr, dst_addr))
+		   : ipoib_local_ip_find6(ips, IPOIB_FIELD(ip, ip6_hdr, ip6_dst));
 
-	for (unsigned int i = 0; m == NULL && i < pools->nb_small; i++) {
-		if (frame_len <= pools->small[i].limit)
-			m = rte_pktmbuf_alloc(pools->small[i].pool);
-	}
-	return m;
+	if (local != NULL && unlikely(!IPOIB_LOAD(local->used)))
+		IPOIB_STORE(local->used, true);
+	return local;
 }
 
-/* With copybreak, large packets must leave this many buffers, so that small ones still arrive. */
-static inline uint32_t
-ipoib_rq_reserve(const struct ipoib_rq *rq)
+/* Writes the header of a native frame. dgid may lie there already. */
+static __rte_always_inline void
+ipoib_rx_native_header(uint8_t *ip, uint32_t flags_qpn, const uint8_t *sgid, const uint8_t *dgid,
+		       rte_be16_t type)
 {
-	return rq->depth / 4;
+	struct rte_pmd_ipoib_hdr *hdr = (void *)(ip - sizeof(*hdr));
+
+	memmove(hdr->dgid, dgid, sizeof(hdr->dgid));
+	memcpy(hdr->sgid, sgid, sizeof(hdr->sgid));
+	ipoib_store32(hdr->version, RTE_BE32(0x60000000));
+	ipoib_store32(&hdr->flags, flags_qpn);
+	ipoib_store32(&hdr->ether_type, ipoib_header_word(type));
 }
 
-/* rxtx/rx_fast.c. Sets the loop and its constants from the conf. */
-void ipoib_rx_choose_loop(struct ipoib_receiver *rx, const struct ipoib_hca *hca);
-/* Takes whatever waits. */
-ipoib_rx_finisher ipoib_rx_poll_and_leave;
+/* Each store's last two bytes are overwritten by the next. */
+static __rte_always_inline void
+ipoib_rx_ether_header(uint8_t *ip, uint64_t dst_mac, uint64_t src_mac, rte_be16_t type)
+{
+	ipoib_store64(ip - RTE_ETHER_HDR_LEN, dst_mac);
+	ipoib_store64(ip - RTE_ETHER_HDR_LEN + RTE_ETHER_ADDR_LEN, src_mac);
+	ipoib_store16(ip - sizeof(type), type);
+}
 
-/* A received packet, as the general path knows it. */
+/* A received packet, as the cold path knows it. */
 struct ipoib_arrival {
 	const struct ipoib_completion *done;
 	bool connection;
@@ -185,33 +204,79 @@ bool ipoib_rx_identify(struct ipoib_receiver *rx, struct ipoib_arrival *arrival)
 uint64_t ipoib_rx_name_target(struct ipoib_receiver *rx, const struct rte_pmd_ipoib_addr *addr,
 			      const struct ipoib_ip *ip);
 
-/* rxtx/rx_frame.c. Returns the frame for a completion, or NULL if there is none for the queue. */
-struct rte_mbuf *ipoib_rx_receive(struct ipoib_receiver *rx, struct ipoib_rq *rq,
-				  const struct ipoib_completion *done);
+/* rxtx/rx_pools.c. The first three are for the application's threads, inside the gate. */
+
+/* An mbuf of the smallest pool that holds a frame, or else a chain of large ones; or NULL. */
+struct rte_mbuf *ipoib_rx_alloc(const struct ipoib_receiver *rx, const struct ipoib_pools *pools,
+				uint32_t frame_len);
+/* Such a frame, from bytes. */
+struct rte_mbuf *ipoib_rx_from_bytes(struct ipoib_receiver *rx, const void *frame, uint32_t len);
+/* Brings rx->fast_free up to date. */
+void ipoib_rx_watch_fast_free(struct ipoib_receiver *rx);
+/* Whether a port has MBUF_FAST_FREE, beside which copybreak= is off. Says so once. */
+bool ipoib_fast_free_in_use(void);
+
+/* rxtx/rx_frame.c, the cold path. These need the gate. */
+
+enum ipoib_rx_outcome {
+	IPOIB_RX_FRAME,
+	IPOIB_RX_NO_FRAME, /* The completion is consumed all the same. */
+	IPOIB_RX_LATER,	   /* There is none, or it must wait for memory. */
+};
+
+/* Takes the next completion, of any kind. With m NULL, its frame is saved. */
+enum ipoib_rx_outcome ipoib_rx_receive(struct ipoib_receiver *rx, struct ipoib_rq *rq,
+				       struct rte_mbuf **m);
 /*
  * Delivers a packet that the driver made, as from a peer or, if that is NULL, from the port.
- * dst_mac may be 0 for the port's. Runs inside a Tx queue's gate, with that queue's conf.
+ * dst_mac may be 0 for the port's. Any gate or the control lock will do, with its conf. Returns
+ * false if there is no room.
  */
-void ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
+bool ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
 		      const struct ipoib_peer *from, uint64_t dst_mac, rte_be16_t type,
 		      const void *packet, uint32_t len);
 
-/* rxtx/rx.c. The simple ones serve one ring and no offloads; the last, rx_spread=flow. */
-uint16_t ipoib_rx_burst_simple_verbs(void *queue, struct rte_mbuf **pkts, uint16_t n);
-uint16_t ipoib_rx_burst_simple(void *queue, struct rte_mbuf **pkts, uint16_t n);
-uint16_t ipoib_rx_burst(void *queue, struct rte_mbuf **pkts, uint16_t n);
-uint16_t ipoib_rx_burst_spread(void *queue, struct rte_mbuf **pkts, uint16_t n);
+/* rxtx/rx_spread.c. Hands packets to their queues, inside the gate. */
+void ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
 
-/* These need the receiver's gate. */
-/* Whether a receiver has something for any queue. */
-bool ipoib_receiver_pending(struct ipoib_receiver *rx);
-/* Drops what its rings hold, and returns how much that was. */
+/* rxtx/rx.c */
+
+/* Makes a queue's own receiver, with no ring. Its end is harmless on a zeroed one. */
+int ipoib_receiver_init(struct ipoib_rxq *rxq, struct ipoib_tables *tables, uint16_t port_id);
+void ipoib_receiver_fini(struct ipoib_receiver *rx);
+
+/* The rest needs the receiver's gate. */
+
+void ipoib_rx_add_ring(struct ipoib_receiver *rx, struct ipoib_rq *rq, bool hot);
+/* Gives a queue's own receiver the port's settings, and takes note of its rings. */
+void ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf);
+/* For a ring that has failed or run out. */
+void ipoib_rx_ring_trouble(struct ipoib_receiver *rx, const struct ipoib_rq *rq);
+/* Returns up to n saved frames. */
+size_t ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
+/* The passes that need the tables: bridged hosts' MACs, and a hash that picks no queue. */
+void ipoib_rx_bridge(const struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
+void ipoib_rx_hash(const struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
+
+/* How many packets it has for any queue, counting no further than about limit. */
+uint32_t ipoib_receiver_count(struct ipoib_receiver *rx, uint32_t limit);
+/* Drops them, and returns how many they were. Any thread. */
 uint32_t ipoib_receiver_discard(struct ipoib_receiver *rx);
-/* The packets that wait for a queue. */
-uint32_t ipoib_rxq_count(struct ipoib_rxq *rxq);
-/* Drops them. */
-void ipoib_rxq_discard(struct ipoib_rxq *rxq);
-/* Drops what the adapter has, once the control plane has been told what that reveals. */
-void ipoib_rxq_overhear(struct ipoib_rxq *rxq);
+/* Drops the packets that wait for a queue. Only on the application's threads. */
+void ipoib_rxq_discard(struct ipoib_rxq *rxq, bool whole_port);
+/*
+ * For the control thread, while nobody polls: learns from what has come, and saves the frames.
+ * Returns whether it took any packet.
+ */
+bool ipoib_receiver_stand_in(struct ipoib_receiver *rx);
+/* Sets rx->ran_out if a ring has no buffer left. */
+void ipoib_receiver_check_rings(struct ipoib_receiver *rx);
+
+static __rte_always_inline void
+ipoib_rx_commit(struct ipoib_receiver *rx, struct ipoib_rq *rq)
+{
+	if (unlikely(ipoib_rq_commit(rq)) || unlikely(rq->failed))
+		ipoib_rx_ring_trouble(rx, rq);
+}
 
 #endif /* IPOIB_RXTX_RX_H */

@@ -2,67 +2,66 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* The general Rx path: checks a packet, translates it, and frames it. Runs in a receiver's gate. */
+/* The cold Rx path: checks any packet, translates it, and frames it. Runs in a receiver's gate. */
 
 #include <sys/eventfd.h>
 
-#include "rxtx/rx.h"
-#include "util/mbuf.h"
+#include <rte_malloc.h>
+
+#include "rxtx/rx_take.h"
+#include "util/clock.h"
 
 #define NO_DROP IPOIB_NB_RX_COUNTERS
 
 /* ND loses bytes on its way to Ethernet; DHCP may gain a few. */
 #define TRANSLATED_MAX (IPOIB_UD_MAX_MTU + 64)
 
-/* Puts the link header ahead of a packet that starts at its IP header. */
-static void
-push_link_header(struct rte_mbuf *m, const struct ipoib_conf *conf,
-		 const struct ipoib_arrival *arrival, uint64_t dst_mac)
-{
-	uint32_t l2_len = ipoib_conf_l2_len(conf);
-	uint8_t *frame;
+/* A receiver makes at most one ICMP error in this time (RFC 4443, section 2.4). */
+#define TOO_BIG_INTERVAL_MS 10
 
-	m->data_off -= l2_len;
-	m->data_len += l2_len;
-	m->pkt_len += l2_len;
-	m->packet_type = arrival->l3.ptype;
-	frame = rte_pktmbuf_mtod(m, uint8_t *);
+/* Puts the link header ahead of a packet, and returns the frame's type. */
+static uint32_t
+write_link_header(uint8_t *ip, const struct ipoib_conf *conf, const struct ipoib_arrival *arrival,
+		  uint64_t dst_mac)
+{
 	if (conf->native) {
-		struct rte_pmd_ipoib_hdr hdr = {
-			.version = {0x60},
-			.flags = arrival->from.flags,
-			.ether_type = arrival->type,
-		};
-
-		memcpy(hdr.qpn, arrival->from.qpn, sizeof(hdr.qpn));
-		memcpy(hdr.sgid, arrival->from.gid, sizeof(hdr.sgid));
-		memcpy(hdr.dgid, arrival->multicast ? arrival->dgid.raw : conf->addr.gid,
-		       sizeof(hdr.dgid));
-		memcpy(frame, &hdr, sizeof(hdr));
-		return;
+		ipoib_rx_native_header(ip, ipoib_load32(&arrival->from), arrival->from.gid,
+				       arrival->multicast ? arrival->dgid.raw : conf->addr.gid,
+				       arrival->type);
+		return arrival->l3.ptype;
 	}
-	ipoib_store64(frame, dst_mac);
-	ipoib_store64(frame + RTE_ETHER_ADDR_LEN, arrival->from_mac);
-	ipoib_store16(frame + offsetof(struct rte_ether_hdr, ether_type), arrival->type);
-	m->packet_type |= arrival->type == RTE_BE16(RTE_ETHER_TYPE_ARP) ? RTE_PTYPE_L2_ETHER_ARP
-									: RTE_PTYPE_L2_ETHER;
+	ipoib_rx_ether_header(ip, dst_mac, arrival->from_mac, arrival->type);
+	return arrival->l3.ptype |
+	       (arrival->type == RTE_BE16(RTE_ETHER_TYPE_ARP) ? RTE_PTYPE_L2_ETHER_ARP
+							      : RTE_PTYPE_L2_ETHER);
 }
 
-static struct rte_mbuf *
-from_bytes(const struct ipoib_pools *pools, uint32_t l2_len, const void *packet, uint32_t len)
+/* Returns NULL if there is no room for it. */
+static struct ipoib_saved_frame *
+new_saved(const struct ipoib_receiver *rx, uint32_t frame_len)
 {
-	struct rte_mbuf *m = ipoib_pools_alloc_small(pools, l2_len + len);
+	struct ipoib_saved_frame *saved =
+		rte_ring_full(rx->saved) ? NULL : rte_malloc(NULL, sizeof(*saved) + frame_len, 0);
 
-	if (m == NULL)
-		m = rte_pktmbuf_alloc(pools->large);
-	if (m != NULL && !ipoib_mbuf_append(m, packet, len)) {
-		rte_pktmbuf_free(m);
-		return NULL;
-	}
-	return m;
+	if (saved != NULL)
+		saved->len = frame_len;
+	return saved;
 }
 
-void
+static bool
+save(struct ipoib_receiver *rx, struct ipoib_saved_frame *saved)
+{
+	if (rte_ring_mp_enqueue(rx->saved, saved) != 0) {
+		rte_free(saved);
+		return false;
+	}
+	IPOIB_RELEASE(rx->has_saved, true);
+	if (rx->wake_fd >= 0)
+		eventfd_write(rx->wake_fd, 1);
+	return true;
+}
+
+bool
 ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
 		 const struct ipoib_peer *from, uint64_t dst_mac, rte_be16_t type,
 		 const void *packet, uint32_t len)
@@ -74,25 +73,43 @@ ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
 				    ? ipoib_peer_mac(from)
 				    : ipoib_peers_derive_mac(&rxq->rx->tables->peers, &conf->addr),
 	};
-	struct rte_mbuf *m = from_bytes(&rxq->pools, rxq->l2_len, packet, len);
+	struct ipoib_saved_frame *saved = new_saved(rxq->rx, rxq->l2_len + len);
 
-	if (m == NULL)
-		return;
+	if (saved == NULL)
+		return false;
 	ipoib_classify(type, packet, len, &arrival.l3);
-	push_link_header(m, conf, &arrival, dst_mac != 0 ? dst_mac : conf->mac);
-	m->port = rxq->rx->port_id;
-	if (rte_ring_mp_enqueue(rxq->rx->injected, m) != 0)
-		rte_pktmbuf_free(m);
-	else if (rxq->wake_fd >= 0)
-		eventfd_write(rxq->wake_fd, 1);
+	saved->ptype = write_link_header(memcpy(saved->bytes + rxq->l2_len, packet, len), conf,
+					 &arrival, dst_mac != 0 ? dst_mac : conf->mac);
+	return save(rxq->rx, saved);
+}
+
+/* The sender learns our MTU, as it would from a router. */
+static void
+reply_too_big(struct ipoib_receiver *rx, struct ipoib_arrival *arrival, const uint8_t *ip,
+	      uint32_t mtu)
+{
+	struct ipoib_rx_reply *reply = &rx->reply;
+	uint32_t now = ipoib_now();
+
+	if (IPOIB_ACQUIRE(reply->len) != 0 || now - rx->replied_at < TOO_BIG_INTERVAL_MS ||
+	    arrival->multicast || arrival->l3.kind != IPOIB_KIND_DATA ||
+	    !ipoib_ip_is_unicast(&arrival->l3.dst) || !ipoib_rx_identify(rx, arrival))
+		return;
+	rx->replied_at = now;
+	reply->to = arrival->from;
+	reply->type = arrival->type;
+	IPOIB_RELEASE(reply->len, ipoib_too_big_build(&arrival->l3, ip, IPOIB_CLASSIFY_LEN, mtu,
+						      reply->packet));
+	ipoib_requests_kick(&rx->tables->requests);
 }
 
 /* Returns the reason to drop the packet, or NO_DROP. */
 static enum ipoib_rx_counter
-parse(const struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct ipoib_arrival *arrival)
+parse(struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct ipoib_arrival *arrival)
 {
 	const struct ipoib_completion *done = arrival->done;
-	const uint8_t *ip = ipoib_rq_packet(rq->elts[done->slot * rq->segs]);
+	const uint8_t *ip = ipoib_rq_packet(rq->elts[done->slot]);
+	const uint32_t mtu = RTE_MIN(rq->capacity, (uint32_t)rx->conf.mtu);
 	const struct rte_pmd_ipoib_hdr *hdr = (const void *)(ip - sizeof(*hdr));
 	enum ipoib_kind *kind = &arrival->l3.kind;
 
@@ -108,10 +125,12 @@ parse(const struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct ipoib_a
 			return IPOIB_RX_DROP_OWN_MULTICAST;
 		memcpy(&arrival->dgid, hdr->dgid, sizeof(arrival->dgid));
 	}
-	if (done->len > RTE_MIN(rq->capacity, (uint32_t)rx->conf.mtu))
-		return IPOIB_RX_DROP_OVERSIZE;
 	arrival->type = ipoib_load16(&hdr->ether_type);
 	ipoib_classify(arrival->type, ip, done->len, &arrival->l3);
+	if (done->len > mtu) {
+		reply_too_big(rx, arrival, ip, mtu);
+		return IPOIB_RX_DROP_OVERSIZE;
+	}
 	if (*kind == IPOIB_KIND_MALFORMED)
 		return IPOIB_RX_DROP_MALFORMED;
 	if (*kind == IPOIB_KIND_FOREIGN && !rx->conf.native)
@@ -124,28 +143,26 @@ parse(const struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct ipoib_a
 }
 
 static uint64_t
-host_mac(const struct ipoib_receiver *rx, const struct ipoib_ip *ip)
+bridged_mac(const struct ipoib_receiver *rx, const struct ipoib_ip *ip)
 {
-	struct ipoib_local_ip *host =
+	struct ipoib_local_ip *local =
 		rx->conf.bridging ? ipoib_local_ip_find(&rx->tables->local_ips, ip) : NULL;
-	uint64_t mac = host != NULL ? IPOIB_LOAD(host->mac) : 0;
+	uint64_t mac = local != NULL ? IPOIB_LOAD(local->mac) : 0;
 
-	if (host != NULL)
-		IPOIB_STORE(host->used, true);
+	if (local != NULL)
+		IPOIB_STORE(local->used, true);
 	return mac != 0 ? mac : rx->conf.mac;
 }
 
+/* For IP, ipoib_rx_bridge() puts in a bridged host's MAC later. */
 static uint64_t
 destination_mac(const struct ipoib_receiver *rx, const struct ipoib_arrival *arrival)
 {
-	if (arrival->multicast) {
-		struct rte_ether_addr mac = ipoib_mgid_to_mac(&arrival->dgid);
-
-		return ipoib_mac_word(&mac);
-	}
-	return host_mac(rx, arrival->type == RTE_BE16(RTE_ETHER_TYPE_ARP)
-				    ? &arrival->neigh.target_ip
-				    : &arrival->l3.dst);
+	if (arrival->multicast)
+		return ipoib_mgid_to_mac(&arrival->dgid);
+	if (arrival->type == RTE_BE16(RTE_ETHER_TYPE_ARP))
+		return bridged_mac(rx, &arrival->neigh.target_ip);
+	return rx->conf.mac;
 }
 
 /* Returns the new length, 0 if the packet stays as it is, or a negative errno. */
@@ -168,7 +185,7 @@ translate(struct ipoib_receiver *rx, const struct ipoib_arrival *arrival, const 
 		uint64_t mac = 0;
 
 		if (ipoib_conf_is_own(&rx->conf, addr->gid, ipoib_addr_qpn(addr)))
-			mac = host_mac(rx, &msg.target_ip);
+			mac = bridged_mac(rx, &msg.target_ip);
 		else if (ipoib_addr_same(addr, &arrival->from))
 			mac = arrival->from_mac;
 		else
@@ -180,38 +197,6 @@ translate(struct ipoib_receiver *rx, const struct ipoib_arrival *arrival, const 
 				   arrival->l3.len, &msg, out, TRANSLATED_MAX);
 }
 
-/* Takes the packet out of its slot as it is. Leaves the slot to the caller if it returns NULL. */
-static struct rte_mbuf *
-take(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_completion *done)
-{
-	struct rte_mbuf *m;
-
-	if (rx->pools.nb_small == 0)
-		return ipoib_rq_take(rq, done->slot, done->len);
-	m = ipoib_pools_alloc_small(&rx->pools, ipoib_conf_l2_len(&rx->conf) + done->len);
-	if (m != NULL) {
-		ipoib_rq_read(rq, done->slot, done->len,
-			      (uint8_t *)rte_pktmbuf_append(m, done->len));
-		ipoib_rq_recycle(rq, done->slot);
-		ipoib_count(rx->counters, IPOIB_RX_COPYBREAK, 1);
-		return m;
-	}
-	if (rq->pi - rq->ci < ipoib_rq_reserve(rq))
-		return ipoib_rq_swap(rq, done->slot, done->len);
-	return ipoib_rq_take(rq, done->slot, done->len);
-}
-
-static struct rte_mbuf *
-drop(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_completion *done,
-     enum ipoib_rx_counter reason)
-{
-	/* A flushed buffer held no packet. */
-	if (!done->flushed)
-		ipoib_count(rx->counters, reason, 1);
-	ipoib_rq_recycle(rq, done->slot);
-	return NULL;
-}
-
 static bool
 driver_answers(const struct ipoib_receiver *rx, const struct ipoib_neigh_msg *msg)
 {
@@ -220,17 +205,15 @@ driver_answers(const struct ipoib_receiver *rx, const struct ipoib_neigh_msg *ms
 		       ipoib_local_ip_find(&rx->tables->local_ips, &msg->target_ip));
 }
 
-/* ARP, ND and DHCP. Returns the reason for *m being NULL, or NO_DROP. */
-static __rte_noinline enum ipoib_rx_counter
-receive_special(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct ipoib_arrival *arrival,
-		struct rte_mbuf **m)
+/* ARP, ND and DHCP. Returns the reason for no frame, or NO_DROP and what translate() does. */
+static enum ipoib_rx_counter
+inspect(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct ipoib_arrival *arrival,
+	uint8_t out[TRANSLATED_MAX], int *len)
 {
-	uint8_t packet[IPOIB_UD_MAX_MTU], out[TRANSLATED_MAX];
-	const struct ipoib_completion *done = arrival->done;
 	bool neigh = arrival->l3.kind == IPOIB_KIND_NEIGH;
-	int len;
+	uint8_t packet[IPOIB_UD_MAX_MTU];
 
-	ipoib_rq_read(rq, done->slot, done->len, packet);
+	ipoib_rq_read(rq, arrival->done->slot, arrival->done->len, packet);
 	if (neigh && ipoib_neigh_parse(IPOIB_FORM_IPOIB, arrival->type, packet, arrival->l3.len,
 				       &arrival->neigh) != 0)
 		return IPOIB_RX_DROP_MALFORMED;
@@ -238,53 +221,105 @@ receive_special(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct ipoib_arr
 		return IPOIB_RX_DROP_UNKNOWN_SENDER;
 	if (neigh && driver_answers(rx, &arrival->neigh))
 		return IPOIB_RX_ANSWERED;
-	len = translate(rx, arrival, packet, out);
-	if (len < 0)
-		return IPOIB_RX_DROP_MALFORMED;
-	if (len == 0) {
-		*m = take(rx, rq, done);
-		return *m != NULL ? NO_DROP : IPOIB_RX_DROP_NO_MBUF;
-	}
-	/* Where it fits, the packet's own buffer serves, so that an empty pool does not stop ARP.
-	 */
-	if (len <= rq->buf_len - RTE_PKTMBUF_HEADROOM) {
-		struct ipoib_completion translated = *done;
-
-		memcpy(ipoib_rq_packet(rq->elts[done->slot * rq->segs]), out, len);
-		translated.len = len;
-		*m = take(rx, rq, &translated);
-	} else {
-		*m = from_bytes(&rx->pools, ipoib_conf_l2_len(&rx->conf), out, len);
-		if (*m != NULL)
-			ipoib_rq_recycle(rq, done->slot);
-	}
-	return *m != NULL ? NO_DROP : IPOIB_RX_DROP_NO_MBUF;
+	*len = translate(rx, arrival, packet, out);
+	return *len < 0 ? IPOIB_RX_DROP_MALFORMED : NO_DROP;
 }
 
-struct rte_mbuf *
-ipoib_rx_receive(struct ipoib_receiver *rx, struct ipoib_rq *rq,
-		 const struct ipoib_completion *done)
+/* In both, "translated" is NULL for the packet in the slot, and otherwise has room before it. */
+static bool
+save_frame(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_arrival *arrival,
+	   const uint8_t *translated, uint32_t len)
 {
+	const uint32_t l2_len = ipoib_conf_l2_len(&rx->conf);
+	struct ipoib_saved_frame *saved = new_saved(rx, l2_len + len);
+
+	if (saved == NULL)
+		return false;
+	if (translated != NULL)
+		memcpy(saved->bytes + l2_len, translated, len);
+	else
+		ipoib_rq_read(rq, arrival->done->slot, len, saved->bytes + l2_len);
+	saved->ptype = write_link_header(saved->bytes + l2_len, &rx->conf, arrival,
+					 destination_mac(rx, arrival));
+	return save(rx, saved);
+}
+
+static struct rte_mbuf *
+make_frame(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_arrival *arrival,
+	   uint8_t *translated, uint32_t len)
+{
+	const uint32_t l2_len = ipoib_conf_l2_len(&rx->conf), slot = arrival->done->slot;
+	const uint64_t dst_mac = destination_mac(rx, arrival);
+	struct ipoib_spares *spares = &rq->spares;
+	struct rte_mbuf *m, *first = rq->elts[slot];
+	uint32_t ptype;
+
+	/* Where it fits, the slot's own buffer serves, for which a spare may be at hand. */
+	if (translated != NULL && RTE_PKTMBUF_HEADROOM + len > rq->buf_len) {
+		ptype = write_link_header(translated, &rx->conf, arrival, dst_mac);
+		m = ipoib_rx_from_bytes(rx, translated - l2_len, l2_len + len);
+	} else {
+		m = ipoib_rx_take(rx, rq, &rq->elts[slot], len, l2_len, spares->count > 0);
+		if (m == NULL)
+			return NULL;
+		if (m == first)
+			rq->elts[slot] = spares->mbufs[--spares->count];
+		if (translated != NULL)
+			memcpy(ipoib_rq_packet(m), translated, len);
+		ptype = write_link_header(ipoib_rq_packet(m), &rx->conf, arrival, dst_mac);
+	}
+	if (m != NULL)
+		m->packet_type = ptype;
+	return m;
+}
+
+/*
+ * A packet that finds no memory stays in its ring, unless it would hold up others that need none:
+ * small ones under copybreak, ARP and ND for the control thread, or other connections.
+ */
+static enum ipoib_rx_counter
+reason_to_give_up(struct ipoib_receiver *rx, const struct ipoib_rq *rq, bool saving)
+{
+	if (saving)
+		return rte_ring_full(rx->saved) && !rq->shared ? IPOIB_RX_DROP_QUEUE_FULL : NO_DROP;
+	ipoib_count(rx->counters, IPOIB_RX_NOMBUF, 1);
+	return rq->shared || ipoib_rx_nb_small(rx, &rx->pools) > 0 || rq->spares.count > 0
+		       ? IPOIB_RX_DROP_NO_MBUF
+		       : NO_DROP;
+}
+
+enum ipoib_rx_outcome
+ipoib_rx_receive(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **m)
+{
+	uint8_t frame[IPOIB_NATIVE_LEN + TRANSLATED_MAX], *translated = frame + IPOIB_NATIVE_LEN;
+	struct ipoib_completion done;
 	struct ipoib_arrival arrival;
 	enum ipoib_rx_counter reason;
-	struct rte_mbuf *m = NULL;
+	int len = 0;
 
-	arrival.done = done;
+	if (!ipoib_rq_peek(rq, &done))
+		return IPOIB_RX_LATER;
+	arrival.done = &done;
 	reason = parse(rx, rq, &arrival);
-	if (reason != NO_DROP)
-		return drop(rx, rq, done, reason);
-	if (arrival.l3.kind != IPOIB_KIND_DATA) {
-		reason = receive_special(rx, rq, &arrival, &m);
-	} else if (!ipoib_rx_identify(rx, &arrival)) {
+	if (reason == NO_DROP && arrival.l3.kind != IPOIB_KIND_DATA)
+		reason = inspect(rx, rq, &arrival, translated, &len);
+	else if (reason == NO_DROP && !ipoib_rx_identify(rx, &arrival))
 		reason = IPOIB_RX_DROP_UNKNOWN_SENDER;
-	} else {
-		m = take(rx, rq, done);
-		reason = IPOIB_RX_DROP_NO_MBUF;
+	if (len == 0) {
+		translated = NULL;
+		len = done.len;
 	}
-	if (m == NULL)
-		return drop(rx, rq, done, reason);
-	push_link_header(m, &rx->conf, &arrival,
-			 rx->conf.native ? 0 : destination_mac(rx, &arrival));
-	m->port = rx->port_id;
-	return m;
+	if (reason == NO_DROP &&
+	    (m != NULL ? (*m = make_frame(rx, rq, &arrival, translated, len)) == NULL
+		       : !save_frame(rx, rq, &arrival, translated, len))) {
+		reason = reason_to_give_up(rx, rq, m == NULL);
+		if (reason == NO_DROP)
+			return IPOIB_RX_LATER;
+	}
+	ipoib_rq_consume(rq, &done);
+	if (reason == NO_DROP)
+		return IPOIB_RX_FRAME;
+	/* A flushed buffer held no packet. */
+	ipoib_count(rx->counters, reason, !done.flushed);
+	return IPOIB_RX_NO_FRAME;
 }

@@ -3,329 +3,333 @@
  */
 
 /*
- * The Rx loop, which rxtx/rx_fast.c and rxtx/rx_avx2.c each compile for their processors. A run
- * takes ordinary packets, whole TCP or UDP from a known peer, and stops at the first that
- * is anything else; that one goes through rxtx/rx_frame.c. Runs inside a receiver's gate.
+ * The Rx burst, which each rxtx/burst_*.c compiles for its rings and processor. It reads a
+ * completion, finds the sender, parses the packet and frames it. What needs more goes to
+ * ipoib_rx_receive(), in its turn, so that order holds. The passes that a queue has asked for then
+ * run over the mbufs. Runs on the queue's lcore.
  */
 
 #ifndef IPOIB_RXTX_RX_LOOP_H
 #define IPOIB_RXTX_RX_LOOP_H
 
-#include "rxtx/ordinary.h"
-#include "rxtx/rx.h"
-#include "rxtx/rx_refill.h"
-
-/* How many packets ahead a run prefetches. */
-#define PREFETCH 8
+#include "rxtx/offload.h"
+#include "rxtx/rx_take.h"
 
 /* A flood of packets to drop must not keep the caller for ever. */
 #define MAX_DROPS 256
 
-/* Compile-time constants that pick a loop. */
-struct variant {
-	bool direct;
-	bool native;
-	bool copy; /* The run is of packets for the first small pool. */
-	bool grh;  /* The run is of packets with a GRH. */
-	bool lone; /* The run is of one packet, on a queue with no small pool. */
-};
-
-/* rxtx/rx_avx2.c */
-ipoib_rx_loop ipoib_rx_avx2_ether, ipoib_rx_avx2_native;
-ipoib_rx_finisher ipoib_rx_avx2_ether_lone, ipoib_rx_avx2_native_lone;
-
-/* rxtx/rx_shared.c */
-ipoib_rx_loop ipoib_rx_shared;
-
-/* rxtx/rx_fast.c. The general path: returns the number of frames, or -1 if no completion waits. */
-int ipoib_rx_take_one(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkt);
-/* The loop that uses nothing else. */
-ipoib_rx_loop ipoib_rx_general;
-/* Goes on with a burst that has "got" frames, whatever its packets are. */
-uint16_t ipoib_rx_mixed(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts,
-			uint16_t n, uint16_t got);
-
-static __rte_always_inline uint32_t
-link_header_len(struct variant v)
-{
-	return v.native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
-}
-
-static __rte_always_inline void
-write_link_header(const struct ipoib_conf *conf, const struct ipoib_peer *peer, uint8_t *ip,
-		  rte_be16_t type, struct variant v)
-{
-	if (v.native) {
-		struct rte_pmd_ipoib_hdr *hdr = (void *)(ip - sizeof(*hdr));
-
-		ipoib_store32(hdr->version, RTE_BE32(0x60000000));
-		ipoib_store32(&hdr->flags, IPOIB_LOAD(*(const uint32_t *)&peer->addr));
-		memcpy(hdr->sgid, peer->addr.gid, sizeof(hdr->sgid));
-		memcpy(hdr->dgid, conf->addr.gid, sizeof(hdr->dgid));
-		ipoib_store32(&hdr->ether_type, ipoib_header_word(type));
-	} else {
-		/* Each store's last two bytes are overwritten by the next. */
-		ipoib_store64(ip - RTE_ETHER_HDR_LEN, conf->mac);
-		ipoib_store64(ip - RTE_ETHER_HDR_LEN + RTE_ETHER_ADDR_LEN, ipoib_peer_mac(peer));
-		ipoib_store16(ip - sizeof(type), type);
-	}
-}
-
-/* An mbuf's rearm_data and the ol_flags behind it, for one store. */
-typedef uint64_t rearm_pair __attribute__((vector_size(16)));
-
-static __rte_always_inline void
-write_mbuf(struct rte_mbuf *m, rearm_pair rearm, uint32_t ptype, uint32_t len)
-{
-	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, ol_flags) !=
-			 offsetof(struct rte_mbuf, rearm_data) + sizeof(uint64_t));
-	memcpy(RTE_PTR_ADD(m, offsetof(struct rte_mbuf, rearm_data)), &rearm, sizeof(rearm));
-	m->packet_type = ptype;
-	m->pkt_len = len;
-	m->data_len = len;
-}
-
-static __rte_always_inline const void *
-first_completion(const struct ipoib_rq *rq, struct variant v)
-{
-	if (v.direct)
-		return rq->cq.next;
-	return &rq->wcs[rq->wc_next];
-}
-
 /*
- * Returns false unless the completion is of a packet. One with a GRH finds no source, except in a
- * run of such packets. The length is the byte count, which takes in the link header.
+ * The loop is compiled for each framing and each of these. A plain run takes from a UD ring what
+ * has no GRH and keeps its one buffer, and so has no call, and all that changes in registers.
  */
-static __rte_always_inline bool
-read_completion(const void *entry, uint8_t op_own, uint64_t *source, uint32_t *len,
-		struct variant v)
-{
-	const struct mlx5_cqe64 *cqe = entry;
-	const struct ibv_wc *wc = entry;
-
-	if (v.direct) {
-		if (unlikely(IPOIB_ACQUIRE(cqe->op_own) != op_own))
-			return false;
-		ipoib_dma_rmb();
-		*source = ipoib_load64(RTE_PTR_ADD(cqe, IPOIB_SOURCE_CQE_OFFSET)) &
-			  IPOIB_SOURCE_CQE_MASK;
-		if (v.grh && (*source & IPOIB_SOURCE_CQE_GRH) == 0)
-			return false;
-		if (v.grh)
-			*source &= ~IPOIB_SOURCE_CQE_GRH;
-		*len = be32toh(cqe->byte_cnt);
-	} else {
-		if (unlikely(wc->status != IBV_WC_SUCCESS) ||
-		    unlikely(((wc->wc_flags & IBV_WC_GRH) != 0) != v.grh))
-			return false;
-		*source = ipoib_source_key(wc->slid, wc->src_qp);
-		*len = wc->byte_len;
-	}
-	return true;
-}
-
-/* How many slots follow one another in every array that a run walks. */
-static __rte_always_inline uint32_t
-run_limit(const struct ipoib_receiver *rx, const struct ipoib_rq *rq, uint32_t n, struct variant v)
-{
-	uint32_t posted = rq->pi - rq->ci;
-
-	if (v.lone)
-		return 1;
-	n = RTE_MIN(n, rq->mask + 1 - (rq->ci & rq->mask));
-	if (v.direct)
-		n = RTE_MIN(n, ipoib_cq_until_wrap(&rq->cq));
-	else
-		n = RTE_MIN(n, rq->wc_end - rq->wc_next);
-	if (!v.copy && unlikely(rx->pools.nb_small > 0))
-		n = RTE_MIN(n, posted - RTE_MIN(posted, ipoib_rq_reserve(rq)));
-	return n;
-}
-
-static __rte_always_inline void
-consume(struct ipoib_rq *rq, uint32_t n, struct variant v)
-{
-	rq->ci += n;
-	if (v.direct)
-		ipoib_cq_advance(&rq->cq, n);
-	else
-		rq->wc_next += n;
-}
+enum run {
+	RUN_PLAIN,
+	RUN_UD,
+	RUN_SHARED
+};
 
 /*
  * Notes a peer's first packet since the last sweep; on a large subnet most packets are that. A
- * placeholder's is left to the general path, which may have a better name for it by now.
+ * placeholder's is left to the cold path, which may have a better name for it by now.
  */
 static __rte_always_inline bool
 hear(struct ipoib_peer *peer)
 {
+	if (likely(IPOIB_LOAD(peer->heard)))
+		return true;
 	if (ipoib_addr_placeholder_lid(&peer->addr) != 0)
 		return false;
 	IPOIB_STORE(peer->heard, true);
 	return true;
 }
 
-/* Whether a packet's GRH says that it is unicast, and from the peer that its LID and QPN name. */
+/* Whether the sender is known. A GRH must name the port that the LID and QPN do. */
 static __rte_always_inline bool
-grh_agrees(const uint8_t *ip, const struct ipoib_peer *peer)
+find_sender(const struct ipoib_receiver *rx, uint64_t key, const struct rte_pmd_ipoib_hdr *hdr,
+	    enum run run, struct ipoib_peer **peer, bool *multicast)
 {
-	const struct rte_pmd_ipoib_hdr *hdr = (const void *)(ip - sizeof(*hdr));
+	const bool grh = run == RUN_UD && (key & IPOIB_SOURCE_GRH);
+	struct ipoib_source *source = (struct ipoib_source *)ipoib_map_find(
+		&rx->sources, run == RUN_UD ? key & ~IPOIB_SOURCE_GRH : key);
 
-	return hdr->dgid[0] != 0xff && memcmp(hdr->sgid, peer->addr.gid, sizeof(hdr->sgid)) == 0;
+	if (unlikely(source == NULL))
+		return false;
+	if (run == RUN_SHARED && unlikely(!IPOIB_LOAD(source->used)))
+		IPOIB_STORE(source->used, true);
+	*peer = IPOIB_ACQUIRE(source->peer);
+	*multicast = false;
+	if (grh) {
+		if (unlikely(memcmp(hdr->sgid, (*peer)->addr.gid, sizeof(hdr->sgid)) != 0))
+			return false;
+		*multicast = hdr->dgid[0] == 0xff;
+		/* The port's own multicast comes back, from its own GID. */
+		if (*multicast && unlikely(IPOIB_LOAD((*peer)->lid) == rx->conf.lid) &&
+		    ipoib_conf_is_own(&rx->conf, hdr->sgid,
+				      (uint32_t)be64toh(key) & IPOIB_QPN_MASK))
+			return false;
+	}
+	return hear(*peer);
 }
 
-/* The adapter wrote these lines, so no cache of ours has them. An IP header begins a line. */
-static __rte_always_inline void
-prefetch(const struct mlx5_cqe64 *cqe, const uint8_t *ip, struct variant v)
+/* Takes completions up to the end of an array, or until one is not for this kind of run. */
+static __rte_always_inline size_t
+receive(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n,
+	enum run run, bool native)
 {
-	if (v.direct)
-		__builtin_prefetch(cqe + PREFETCH);
-	__builtin_prefetch(ip - IPOIB_HDR_LEN);
-	__builtin_prefetch(ip);
-}
+	const size_t l2_len = native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
+	const bool shared = run == RUN_SHARED;
+	struct rte_mbuf **spare, **next = pkts, **end;
+	struct ipoib_rq_walk walk;
+	size_t bytes = 0;
 
-/* Needs a UD ring with a packet_offset. */
-static __rte_always_inline uint32_t
-run(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, uint32_t n,
-    struct variant v)
-{
-	const struct ipoib_lengths *lengths = v.copy ? &rx->small : &rx->large;
-	const uint8_t op_own = rq->cq.op_own;
-	const size_t limit = run_limit(rx, rq, n, v), offset = rq->packet_offset;
-	struct rte_mbuf *const *elts = &rq->elts[(rq->ci & rq->mask) + limit];
-	const void *entry = first_completion(rq, v);
-	const rearm_pair rearm = {rx->rearm, 0};
-	uint32_t bytes = 0;
-	ptrdiff_t i;
-
-	/* Counting up to 0 from the ends of the arrays needs no comparison. */
-	pkts += limit;
-	for (i = -limit; i != 0; i++) {
-		const struct ipoib_source *source;
+	if (unlikely(rq->spares.count < RTE_MIN(n, (size_t)IPOIB_SPARES_BATCH)))
+		ipoib_rx_fetch(&rq->spares);
+	spare = &rq->spares.mbufs[rq->spares.count];
+	n = RTE_MIN(n, rq->spares.count);
+	walk = ipoib_rq_walk(rq, &n, shared);
+	for (end = pkts + n; next != end; next++, ipoib_rq_walk_next(rq, &walk, shared)) {
+		const struct rte_pmd_ipoib_hdr *hdr;
 		struct ipoib_peer *peer;
+		struct ipoib_parsed l3;
 		struct rte_mbuf *m;
-		uint32_t arrived, len, ptype;
+		bool multicast, as_it_is;
 		uint64_t key;
+		size_t len;
 		uint8_t *ip;
 
-		if (!read_completion(entry, op_own, &key, &arrived, v))
+		if (!ipoib_rq_walk_read(rq, &walk, shared, &key, &len))
 			break;
-		len = arrived - IPOIB_NATIVE_LEN;
-		IPOIB_OPAQUE(len);
-		if (unlikely(arrived - lengths->least >= lengths->count))
+		m = *walk.elt;
+		ip = ipoib_rq_packet(m);
+		hdr = (const void *)(ip - sizeof(*hdr));
+		as_it_is = (uint32_t)len - rq->plain.least < rq->plain.count;
+		if (run == RUN_PLAIN && unlikely(!as_it_is))
 			break;
-		entry = RTE_PTR_ADD(entry,
-				    v.direct ? sizeof(struct mlx5_cqe64) : sizeof(struct ibv_wc));
-		if (!v.lone)
-			prefetch(entry, RTE_PTR_ADD(elts[i + PREFETCH], offset), v);
-		source = (const struct ipoib_source *)ipoib_map_find(&rx->sources, key);
-		if (unlikely(source == NULL))
-			break;
-		peer = IPOIB_ACQUIRE(source->peer);
-		if (unlikely(!IPOIB_LOAD(peer->heard)) && !hear(peer))
-			break;
-		m = elts[i];
-		ip = RTE_PTR_ADD(m, offset);
-		ptype = ipoib_ordinary(ip, IPOIB_HDR_LEN, len, v.native ? 0 : RTE_PTYPE_L2_ETHER);
-		if (unlikely(ptype == 0) || (v.grh && !grh_agrees(ip, peer)))
+		if (!ipoib_parse(ip, false, len, &l3) || !ipoib_parsed_fits(&l3, len) ||
+		    !find_sender(rx, key, hdr, run, &peer, &multicast))
 			break;
 
-		if (v.copy) {
-			m = rte_mbuf_raw_alloc(rx->pools.small[0].pool);
+		if (as_it_is) {
+			ipoib_mbuf_rearm(m, rq->spares.rearm, l2_len + len);
+			*walk.elt = *--spare;
+		} else {
+			if (unlikely(len - IPOIB_PARSE_MIN_LEN > rq->longest - IPOIB_PARSE_MIN_LEN))
+				break;
+			m = ipoib_rx_take(rx, rq, walk.elt, len, l2_len, true);
 			if (unlikely(m == NULL))
 				break;
-			ipoib_copy_short(ipoib_rq_packet(m) - IPOIB_HDR_LEN, ip - IPOIB_HDR_LEN,
-					 IPOIB_HDR_LEN + len);
+			if (m == *walk.elt)
+				*walk.elt = *--spare;
 			ip = ipoib_rq_packet(m);
-			rq->elts[rq->pi++ & rq->mask] = elts[i];
 		}
-		len += link_header_len(v);
-		bytes += len;
-		write_mbuf(m, rearm, ptype, len);
-		pkts[i] = m;
-		write_link_header(&rx->conf, peer, ip, ipoib_load16(ip - IPOIB_HDR_LEN), v);
+		if (native) {
+			m->packet_type = l3.ptype;
+			ipoib_rx_native_header(
+				ip, IPOIB_LOAD(*(const uint32_t *)&peer->addr), peer->addr.gid,
+				multicast ? hdr->dgid : rx->conf.addr.gid, hdr->ether_type);
+		} else {
+			m->packet_type = l3.ptype | RTE_PTYPE_L2_ETHER;
+			ipoib_rx_ether_header(
+				ip, multicast ? ipoib_mgid_to_mac(hdr->dgid) : rx->conf.mac,
+				ipoib_peer_mac(peer), hdr->ether_type);
+		}
+		bytes += l2_len + len;
+		*next = m;
 	}
-
-	n = limit + i;
-	if (v.lone && unlikely(n == 0))
-		return 0;
-	consume(rq, n, v);
+	n = next - pkts;
+	rq->spares.count = spare - rq->spares.mbufs;
+	ipoib_rq_walk_end(rq, n, shared);
 	ipoib_count(rx->traffic, IPOIB_RX_BYTES, bytes);
-	if (v.copy)
-		ipoib_count(rx->counters, IPOIB_RX_COPYBREAK, n);
 	return n;
 }
 
-/* Whether a completion waits. The verbs path asks for up to n. */
-static __rte_always_inline bool
-has_completion(struct ipoib_rq *rq, uint32_t n, struct variant v)
-{
-	if (v.direct)
-		return ipoib_cq_peek(&rq->cq) != NULL;
-	return rq->wc_next != rq->wc_end || ipoib_rq_ready(rq, n) > 0;
-}
-
-static __rte_always_inline uint16_t
-finish(struct ipoib_receiver *rx, struct ipoib_rq *rq, uint16_t got)
-{
-	ipoib_count(rx->traffic, IPOIB_RX_PACKETS, got);
-	ipoib_rq_commit(rq);
-	if (unlikely(rq->failed) && !IPOIB_LOAD(rx->needs_service)) {
-		IPOIB_STORE(rx->needs_service, true);
-		ipoib_requests_kick(&rx->tables->requests);
+#define DEFINE_RX_RUN(name, run, native)                                                           \
+	static __rte_noinline size_t name(struct ipoib_receiver *rx, struct ipoib_rq *rq,          \
+					  struct rte_mbuf **pkts, size_t n)                        \
+	{                                                                                          \
+		return receive(rx, rq, pkts, n, run, native);                                      \
 	}
+
+DEFINE_RX_RUN(receive_ud_ether, RUN_UD, false)
+DEFINE_RX_RUN(receive_ud_native, RUN_UD, true)
+DEFINE_RX_RUN(receive_shared_ether, RUN_SHARED, false)
+DEFINE_RX_RUN(receive_shared_native, RUN_SHARED, true)
+
+/* Takes completions of any kind, of which one must be waiting. */
+static __rte_noinline size_t
+receive_all(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
+{
+	size_t got = 0, drops = 0;
+
+	do {
+		enum ipoib_rx_outcome outcome;
+		size_t taken;
+
+		if (rq->shared)
+			taken = (rx->conf.native ? receive_shared_native : receive_shared_ether)(
+				rx, rq, &pkts[got], n - got);
+		else
+			taken = (rx->conf.native ? receive_ud_native
+						 : receive_ud_ether)(rx, rq, &pkts[got], n - got);
+		got += taken;
+		if (likely(taken > 0))
+			continue;
+		outcome = ipoib_rx_receive(rx, rq, &pkts[got]);
+		if (outcome == IPOIB_RX_FRAME)
+			ipoib_count(rx->traffic, IPOIB_RX_BYTES, pkts[got++]->pkt_len);
+		else if (outcome == IPOIB_RX_LATER || ++drops == MAX_DROPS)
+			break;
+	} while (got < n && ipoib_rq_pending(rq));
 	return got;
 }
 
-/* As finish(), for a direct UD ring that has met no error. */
-static __rte_always_inline void
-finish_direct(struct ipoib_receiver *rx, struct ipoib_rq *rq, uint16_t got)
+static __rte_always_inline size_t
+end_poll(struct ipoib_receiver *rx, struct ipoib_rq *rq, size_t got)
 {
 	ipoib_count(rx->traffic, IPOIB_RX_PACKETS, got);
-	ipoib_cq_return(&rq->cq);
-	if (unlikely(ipoib_rq_refill_due(rq)))
-		refill_direct(rq);
-}
-
-/* Most bursts are one run. Leaving the others to a function keeps its values in registers. */
-static __rte_always_inline uint16_t
-loop(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, uint16_t n,
-     struct variant v)
-{
-	uint16_t got;
-
-	if (unlikely(rq->packet_offset == 0))
-		return rq->shared ? ipoib_rx_shared(rx, rq, pkts, n)
-				  : ipoib_rx_general(rx, rq, pkts, n);
-	if (!v.direct && !has_completion(rq, n, v))
-		return finish(rx, rq, 0);
-	got = run(rx, rq, pkts, n, v);
-	/* A verbs poll that brought fewer than n has emptied the CQ. */
-	if (got < n && (v.direct ? has_completion(rq, 0, v) : rq->wc_next != rq->wc_end))
-		return ipoib_rx_mixed(rx, rq, pkts, n, got);
-	if (!v.direct)
-		return finish(rx, rq, got);
-	finish_direct(rx, rq, got);
+	ipoib_rx_commit(rx, rq);
 	return got;
 }
 
-/*
- * Under light load most bursts are one packet, whose latency a run's fixed costs would double.
- * Needs a direct UD ring with a packet_offset.
- */
-static __rte_always_inline uint16_t
-lone(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, uint16_t n, bool native)
+static __rte_always_inline size_t
+drain_ud(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n,
+	 bool native)
 {
-	const struct variant v = {.direct = true, .native = native, .lone = true};
-	struct ipoib_receiver *rx = &rxq->own;
-	struct ipoib_rq *rq = rx->hot[0];
+	size_t got = receive(rx, rq, pkts, n, RUN_PLAIN, native);
 
-	if (unlikely(n == 0 || !rxq->started) || unlikely(run(rx, rq, pkts, 1, v) == 0))
-		return ipoib_rx_poll_and_leave(rxq, pkts, n);
-	finish_direct(rx, rq, 1);
+	if (got < n && ipoib_rq_pending(rq))
+		got += receive_all(rx, rq, &pkts[got], n - got);
+	return end_poll(rx, rq, got);
+}
+
+static __rte_noinline size_t
+drain_ether(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
+{
+	return drain_ud(rx, rq, pkts, n, false);
+}
+
+static __rte_noinline size_t
+drain_native(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
+{
+	return drain_ud(rx, rq, pkts, n, true);
+}
+
+/* A completion must be waiting. */
+static __rte_always_inline size_t
+drain(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
+{
+	return rx->conf.native ? drain_native(rx, rq, pkts, n) : drain_ether(rx, rq, pkts, n);
+}
+
+static __rte_always_inline size_t
+poll_ring(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
+{
+	if (n == 0 || !ipoib_rq_poll(rq, n))
+		return 0;
+	if (unlikely(rx->pools.own_small))
+		ipoib_rx_watch_fast_free(rx);
+	return rq->shared ? end_poll(rx, rq, receive_all(rx, rq, pkts, n)) : drain(rx, rq, pkts, n);
+}
+
+/* The rings take turns at being first, so that a busy one cannot shut out the others. */
+static __rte_noinline size_t
+poll_rings(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
+{
+	size_t got = 0;
+
+	if (unlikely(IPOIB_LOAD(rx->has_saved))) {
+		got = ipoib_rx_take_saved(rx, pkts, n);
+		n = IPOIB_LOAD(rx->has_saved) ? got : n;
+	}
+	if (rx->nb_rings > rx->nb_hot) {
+		rx->next_cold = RTE_MAX(rx->next_cold + 1 < rx->nb_rings ? rx->next_cold + 1 : 0,
+					rx->nb_hot);
+		if (ipoib_rq_poll(rx->rings[rx->next_cold], 1)) {
+			RTE_SWAP(rx->rings[rx->next_cold], rx->rings[rx->nb_hot]);
+			rx->nb_hot++;
+		}
+	}
+	for (unsigned int i = 0; i < rx->nb_hot && got < n; i++) {
+		got += poll_ring(rx, rx->rings[rx->next_hot], &pkts[got], n - got);
+		rx->next_hot = rx->next_hot + 1 < rx->nb_hot ? rx->next_hot + 1 : 0;
+	}
+	if (rx->conf.bridging && !rx->conf.native)
+		ipoib_rx_bridge(rx, pkts, got);
+	return got;
+}
+
+/* Whichever queue is short of packets drains the adapter for all. So does a burst of none. */
+static __rte_always_inline size_t
+take_handed_over(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
+{
+	struct ipoib_receiver *rx = rxq->rx;
+	size_t bytes = 0;
+
+	if ((rte_ring_count(rxq->handover) < n || n == 0) && !IPOIB_LOAD(rx->gate.taken) &&
+	    ipoib_gate_try(&rx->gate)) {
+		struct rte_mbuf *drained[IPOIB_RX_DRAIN];
+		size_t got = poll_rings(rx, drained, RTE_DIM(drained));
+
+		if (got > 0)
+			ipoib_rx_spread(rx, drained, got);
+		ipoib_gate_leave(&rx->gate);
+	}
+	n = rte_ring_sc_dequeue_burst(rxq->handover, (void **)pkts, n, NULL);
+	if (n == 0)
+		return 0;
+	for (size_t i = 0; i < n; i++)
+		bytes += pkts[i]->pkt_len;
+	ipoib_count(rxq->counters, IPOIB_RX_PACKETS, n);
+	ipoib_count(rxq->counters, IPOIB_RX_BYTES, bytes);
+	return n;
+}
+
+/* These passes run outside the gate, on the lcore that the packets are for. */
+static __rte_noinline size_t
+offload(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
+{
+	const uint64_t checksums = rxq->checksums;
+	const size_t l2_len = rxq->l2_len;
+
+	for (size_t i = 0; i < n; i++)
+		ipoib_verify_checksums(pkts[i], l2_len, checksums);
+	return rxq->gro != NULL && n > 1 ? rte_ipoib_gro_burst(rxq->gro, pkts, n) : n;
+}
+
+/* Finishes the burst of a queue that has more than one ring, or passes. Leaves the gate. */
+static __rte_noinline uint16_t
+rx_with_passes(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
+{
+	struct ipoib_receiver *rx = &rxq->own;
+
+	n = likely(rxq->started) ? poll_rings(rx, pkts, n) : 0;
+	if (rx->rss != NULL)
+		ipoib_rx_hash(rx, pkts, n);
 	ipoib_gate_leave(&rx->gate);
-	return 1;
+	return n > 0 && rxq->checksums != 0 ? offload(rxq, pkts, n) : n;
+}
+
+static __rte_noinline uint16_t
+rx_spread(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
+{
+	n = take_handed_over(rxq, pkts, n);
+	return n > 0 && rxq->checksums != 0 ? offload(rxq, pkts, n) : n;
+}
+
+static __rte_always_inline uint16_t
+rx_burst(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, uint16_t n)
+{
+	struct ipoib_receiver *rx = &rxq->own;
+
+	if (rxq->handover != NULL)
+		return rx_spread(rxq, pkts, n);
+	if (unlikely(!ipoib_gate_try(&rx->gate)))
+		return 0;
+	if (!rx->plain || unlikely(IPOIB_LOAD(rx->has_saved)))
+		return rx_with_passes(rxq, pkts, n);
+	n = ipoib_rq_poll(rx->rings[0], n) && n > 0 ? drain(rx, rx->rings[0], pkts, n) : 0;
+	ipoib_gate_leave(&rx->gate);
+	return n;
 }
 
 #endif /* IPOIB_RXTX_RX_LOOP_H */

@@ -3,431 +3,414 @@
  */
 
 /*
- * The Tx loop, which rxtx/tx_fast.c and rxtx/tx_avx2.c each compile for their processors. A run
- * takes ordinary packets, one plain mbuf of TCP or UDP to a peer that is in use, and stops at the
- * first that is anything else. Runs on the queue's lcore.
+ * The Tx burst, which each rxtx/burst_*.c compiles for its rings and processor. It parses a packet,
+ * finds its destination and writes its WQE. What needs more goes to ipoib_tx_submit(), in place, so
+ * that order holds. Runs on the queue's lcore.
  */
 
 #ifndef IPOIB_RXTX_TX_LOOP_H
 #define IPOIB_RXTX_TX_LOOP_H
 
-#include "rxtx/ordinary.h"
 #include "rxtx/tx.h"
-#include "util/mbuf.h"
-
-#define MAX_RUN 64
-
-/* The longest IP packet that two blocks of a UD WQE hold inline. Two moves copy it. */
-#define BRIEF_LEN 56
-
-/* Compile-time constants that pick a loop. */
-struct variant {
-	bool direct;
-	bool native;
-	bool connected; /* The port is; so each packet must belong to this ring. */
-	bool rc;
-};
-
-/* rxtx/tx_avx2.c */
-ipoib_tx_loop ipoib_tx_avx2_ether, ipoib_tx_avx2_ether_connected;
-ipoib_tx_loop ipoib_tx_avx2_native, ipoib_tx_avx2_native_connected;
-ipoib_tx_lone ipoib_tx_avx2_ether_lone, ipoib_tx_avx2_native_lone;
-
-/* rxtx/tx_fast.c. Disposes of a run's mbufs one by one. */
-void ipoib_tx_release_mixed(const struct ipoib_txq *txq, struct ipoib_sq *sq,
-			    struct rte_mbuf **pkts, uint32_t n);
-/* Frees a plain mbuf, and returns 1. */
-uint16_t ipoib_tx_free_lone(struct rte_mbuf *m);
-
-/* What a run keeps in registers of its ring. */
-struct cursor {
-	uint8_t *wqe;
-	/* Direct: the first word of the next WQE, less its size. Verbs: the number of that WQE. */
-	uint64_t next;
-	uint64_t step; /* What a block adds to that word. No immediate operand is as wide. */
-};
-
-static __rte_always_inline size_t
-link_header_len(struct variant v)
-{
-	return v.native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
-}
-
-/* How far before the IP header the EtherType lies. */
-static __rte_always_inline unsigned int
-type_offset(struct variant v)
-{
-	return v.native ? IPOIB_HDR_LEN : sizeof(rte_be16_t);
-}
+#include "rxtx/tx_frame.h"
 
 static __rte_always_inline bool
-same_gid(const uint8_t *a, const uint8_t *b)
+is_active(const struct ipoib_dest *dest)
 {
-#ifdef __AVX2__
-	__m128i differs = _mm_loadu_si128((const void *)a) ^ _mm_loadu_si128((const void *)b);
-
-	return _mm_testz_si128(differs, differs);
-#else
-	return memcmp(a, b, sizeof(union ibv_gid)) == 0;
-#endif
+	return likely(IPOIB_ACQUIRE(dest->reach) == IPOIB_REACH_ACTIVE);
 }
 
-/* ipoib_mbuf_is_plain(), prepared for many mbufs. */
-#ifdef __AVX2__
-typedef __m128i flags_test;
-
-static __rte_always_inline flags_test
-test_for(uint64_t flags)
+static __rte_always_inline uint64_t
+source_mac(const uint8_t *frame)
 {
-	return _mm_set_epi64x(flags, 0x0000ffffffff0000);
+	return ipoib_load64(frame + RTE_ETHER_ADDR_LEN) & IPOIB_MAC_MASK;
 }
 
-/* Tests the rearm_data, for its refcnt and nb_segs, and the ol_flags behind it. */
+static __rte_always_inline struct ipoib_ip
+destination_ip(const uint8_t *ip, rte_be16_t type)
+{
+	return type == IPOIB_TYPE_IPV4 ? ipoib_ip_from_v4(IPOIB_FIELD(ip, rte_ipv4_hdr, dst_addr))
+				       : ipoib_ip_from_v6(IPOIB_FIELD(ip, ip6_hdr, ip6_dst));
+}
+
+/* Whether the port knows already where to deliver the answer to a bridged frame. */
 static __rte_always_inline bool
-is_plain(const struct rte_mbuf *m, flags_test test)
+knows_source(struct ipoib_txq *txq, const uint8_t *frame, rte_be16_t type)
 {
-	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, refcnt) !=
-			 offsetof(struct rte_mbuf, rearm_data) + sizeof(uint16_t));
-	return _mm_testz_si128(_mm_loadu_si128((const void *)&m->rearm_data) ^
-				       _mm_set_epi64x(0, 0x0000000100010000),
-			       test);
-}
-#else
-typedef uint64_t flags_test;
-#define test_for(flags) (flags)
-#define is_plain ipoib_mbuf_is_plain
-#endif
+	const struct ipoib_local_ips *ips = &txq->tables->local_ips;
+	const uint8_t *ip = frame + RTE_ETHER_HDR_LEN;
+	const uint64_t mac = source_mac(frame);
+	struct ipoib_local_ip *source;
 
-/* Finds a frame's peer, if that is in use. Two link addresses may share a key, but seldom do. */
-static __rte_always_inline bool
-find_peer(const struct ipoib_txq *txq, const uint8_t *frame, const struct ipoib_peer **peer,
-	  struct variant v)
-{
-	const struct rte_pmd_ipoib_hdr *hdr = (const void *)frame;
-	const struct ipoib_node *node =
-		ipoib_map_find(&txq->peers, v.native ? ipoib_addr_key(hdr->qpn, hdr->dgid)
-						     : ipoib_load64(frame) & IPOIB_MAC_MASK);
-
-	if (unlikely(node == NULL))
+	if (mac == txq->conf.mac)
+		return true;
+	source = type == IPOIB_TYPE_IPV4
+			 ? ipoib_local_ip_find4(ips, IPOIB_FIELD(ip, rte_ipv4_hdr, src_addr))
+			 : ipoib_local_ip_find6(ips, IPOIB_FIELD(ip, ip6_hdr, ip6_src));
+	if (unlikely(source == NULL))
 		return false;
-	*peer = RTE_PTR_SUB(node, v.native ? offsetof(struct ipoib_peer, by_addr)
-					   : offsetof(struct ipoib_peer, by_mac));
-	if (v.native && unlikely(!same_gid((*peer)->addr.gid, hdr->dgid)))
-		return false;
-	return likely(IPOIB_ACQUIRE((*peer)->dest.reach) == IPOIB_REACH_ACTIVE);
+	if (unlikely(!IPOIB_LOAD(source->used)))
+		IPOIB_STORE(source->used, true);
+	return likely(IPOIB_LOAD(source->mac) == mac) ||
+	       IPOIB_LOAD(source->origin) != IPOIB_LOCAL_IP_SEEN;
 }
 
+/* What only some ports ask of each packet. It may change pkt->to. peer is NULL for a group. */
 static __rte_always_inline bool
-wants_connection(const struct ipoib_peer *peer, const uint8_t *frame, struct variant v)
+check(struct ipoib_txq *txq, struct ipoib_tx_pkt *pkt, bool native, uint64_t key,
+      const struct ipoib_peer *peer)
 {
+	const uint8_t *frame = pkt->ip - pkt->offset;
 	const struct rte_pmd_ipoib_hdr *hdr = (const void *)frame;
+	struct ipoib_rc_sq *rc;
 
-	return (v.native ? hdr->flags : IPOIB_LOAD(peer->addr.flags)) & RTE_PMD_IPOIB_FLAG_RC;
-}
-
-static __rte_always_inline size_t
-inline_blocks(size_t len, struct variant v)
-{
-	return (ipoib_wqe_head_units(!v.rc) * IPOIB_WQE_UNIT +
-		sizeof(struct mlx5_wqe_inl_data_seg) + IPOIB_HDR_LEN + len + IPOIB_WQE_BLOCK - 1) /
-	       IPOIB_WQE_BLOCK;
-}
-
-static __rte_always_inline size_t
-pointer_blocks(struct variant v)
-{
-	return v.rc ? 1 : 2;
-}
-
-/* Writes the control and address segments of a WQE of so many bytes and blocks. */
-static __rte_always_inline void
-write_head(struct cursor *at, const struct ipoib_peer *peer, size_t bytes, size_t blocks,
-	   struct variant v)
-{
-	const uint8_t *av = (const uint8_t *)&peer->dest.av.direct;
-	uint8_t *wqe = at->wqe;
-
-	ipoib_store64(wqe, htobe64(at->next + (bytes + IPOIB_WQE_UNIT - 1) / IPOIB_WQE_UNIT));
-	ipoib_store64(wqe + 8, 0);
-	if (!v.rc) {
-		memcpy(wqe + 16, av, 16);
-		ipoib_copy32(wqe + 32, av + 16);
+	if (unlikely(txq->hold.count > 0) && ipoib_hold_find(&txq->hold, key) != NULL)
+		return false;
+	if (!native && txq->conf.bridging && !knows_source(txq, frame, pkt->l3.type))
+		return false;
+	if (!txq->conf.connected || peer == NULL ||
+	    !((native ? hdr->flags : IPOIB_LOAD(peer->addr.flags)) & RTE_PMD_IPOIB_FLAG_RC))
+		return true;
+	rc = ipoib_txq_rc_sq(txq, peer);
+	if (unlikely(rc == NULL))
+		return false;
+	if (unlikely(rc->state != IPOIB_RC_SQ_READY)) {
+		IPOIB_STORE(rc->used, true);
+		return rc->state == IPOIB_RC_SQ_REFUSED;
 	}
-	at->wqe += blocks * IPOIB_WQE_BLOCK;
-	/* No run passes the end of the ring, so the index stays within its 16 bits. */
-	at->next += blocks * at->step;
-}
-
-/* A brief packet has at most BRIEF_LEN bytes. */
-static __rte_always_inline void
-add_inline(const struct ipoib_sq *sq, struct cursor *at, const struct ipoib_peer *peer,
-	   const uint8_t *ip, size_t len, bool brief, struct variant v)
-{
-	const size_t head = ipoib_wqe_head_units(!v.rc) * IPOIB_WQE_UNIT;
-	const size_t data = head + sizeof(struct mlx5_wqe_inl_data_seg);
-	const size_t total = IPOIB_HDR_LEN + len, bytes = data + total;
-	const uint8_t *from = ip - IPOIB_HDR_LEN;
-	uint8_t *to;
-
-	if (v.direct) {
-		to = at->wqe + data;
-		ipoib_store32(at->wqe + head, htobe32(MLX5_INLINE_SEG + total));
-		write_head(at, peer, bytes, brief && !v.rc ? 2 : inline_blocks(len, v), v);
-	} else {
-		to = ipoib_sq_wr_inline(
-			sq, ipoib_sq_wr(sq, at->next++, v.rc ? NULL : &peer->dest.av), total);
-	}
-	/* Four bytes of the link header come along, which makes the shortest packet 32 bytes. */
-	ipoib_copy32(to, from);
-	ipoib_copy32(to + total - 32, from + total - 32);
-	if (!brief)
-		ipoib_copy_middle(to, from, total);
-	ipoib_store32(to, ipoib_header_word(ipoib_load16(ip - type_offset(v))));
-}
-
-/* Returns false, with the packet untouched, if the cache has no region for it. */
-static __rte_always_inline bool
-add_pointer(const struct ipoib_sq *sq, struct ipoib_mr_cache *regions, struct cursor *at,
-	    const struct ipoib_peer *peer, uint8_t *ip, size_t len, struct variant v)
-{
-	const size_t head = ipoib_wqe_head_units(!v.rc) * IPOIB_WQE_UNIT;
-	const struct ipoib_mr_line *region = regions->recent;
-	uint8_t *start = ip - IPOIB_HDR_LEN;
-	size_t total = IPOIB_HDR_LEN + len;
-	struct ibv_send_wr *wr;
-
-	IPOIB_OPAQUE(total);
-	if (unlikely(!ipoib_mr_line_covers(region, (uintptr_t)start, total))) {
-		region = ipoib_mr_cache_hit(regions, (uintptr_t)start, total);
-		if (region == NULL)
-			return false;
-		regions->recent = region;
-	}
-	if (!v.native)
-		ipoib_store32(start, ipoib_header_word(ipoib_load16(ip - type_offset(v))));
-	if (v.direct) {
-		mlx5dv_set_data_seg((void *)(at->wqe + head), total, region->lkey,
-				    (uintptr_t)start);
-		write_head(at, peer, head + sizeof(struct mlx5_wqe_data_seg), pointer_blocks(v), v);
-	} else {
-		wr = ipoib_sq_wr(sq, at->next++, v.rc ? NULL : &peer->dest.av);
-		wr->sg_list[0] = (struct ibv_sge){(uintptr_t)start, total, region->lkey};
-		wr->num_sge = 1;
-		wr->send_flags = 0;
-	}
+	if (unlikely(rc->stuck) || unlikely(!txq->conf.up))
+		return false;
+	rc->sq.mtu = RTE_MIN(rc->mtu, txq->conf.mtu);
+	ipoib_txq_mark_dirty(txq, rc);
+	pkt->to = (struct ipoib_tx_route){&rc->sq, NULL};
 	return true;
 }
 
-static __rte_always_inline bool
-may_wrap(const struct ipoib_sq *sq, uint32_t n)
+/* A frame that came from the subnet must not go back to a group, so its source is looked at. */
+static __rte_always_inline const struct ipoib_group *
+find_group(const struct ipoib_txq *txq, const uint8_t *frame, rte_be16_t type, bool native)
 {
-	return (sq->pi & (sq->blocks - 1)) + n * sq->max_simple_blocks > sq->blocks;
-}
+	const struct rte_pmd_ipoib_hdr *hdr = (const void *)frame;
+	union ibv_gid mgid;
 
-/* How many packets surely fit. A WQE that may wrap is left to the general path. */
-static __rte_always_inline uint32_t
-run_limit(const struct ipoib_sq *sq, uint32_t n, struct variant v)
-{
-	n = RTE_MIN(RTE_MIN(n, (uint32_t)MAX_RUN), ipoib_sq_room(sq));
-	if (v.direct && unlikely(may_wrap(sq, n)))
-		n = (sq->blocks - (sq->pi & (sq->blocks - 1))) / sq->max_simple_blocks;
-	return n;
-}
+	if (native) {
+		memcpy(&mgid, hdr->dgid, sizeof(mgid));
+		if ((hdr->qpn[0] & hdr->qpn[1] & hdr->qpn[2]) != 0xff ||
+		    !ipoib_mgid_localize(txq->conf.link, &mgid))
+			return NULL;
+	} else {
+		const uint8_t *ip = frame + RTE_ETHER_HDR_LEN;
 
-/* Whether a packet is ordinary and belongs to this ring. Finds its peer. */
-static __rte_always_inline bool
-admit(const struct ipoib_txq *txq, const struct ipoib_rc_sq *sender, const uint8_t *ip, size_t len,
-      const struct ipoib_peer **peer, struct variant v)
-{
-	const uint8_t *frame = ip - link_header_len(v);
-
-	if (unlikely(ipoib_ordinary(ip, type_offset(v), len, 0) == 0))
-		return false;
-	if (!find_peer(txq, frame, peer, v))
-		return false;
-	return !v.connected || (wants_connection(*peer, frame, v) == v.rc &&
-				(!v.rc || ipoib_txq_rc_sq(txq, *peer) == sender));
-}
-
-static __rte_always_inline struct ipoib_tx_lengths
-lengths_for(const struct ipoib_sq *sq, size_t mtu)
-{
-	const size_t below = IPOIB_ORDINARY_MIN_LEN - 1;
-	const size_t all = RTE_MAX(mtu, below) - below;
-	size_t inlined = RTE_MAX((size_t)sq->max_inline, IPOIB_HDR_LEN + below);
-
-	inlined = RTE_MIN(inlined - IPOIB_HDR_LEN - below, all);
-	return (struct ipoib_tx_lengths){RTE_MIN(inlined, BRIEF_LEN - below), inlined, all};
-}
-
-static __rte_always_inline struct cursor
-open_cursor(const struct ipoib_sq *sq, struct variant v)
-{
-	uint64_t step = UINT64_C(1) << IPOIB_WQE_INDEX_SHIFT;
-
-	if (!v.direct)
-		return (struct cursor){.next = sq->posted};
-	IPOIB_OPAQUE(step);
-	return (struct cursor){ipoib_sq_block(sq, sq->pi), ipoib_sq_ctrl_word(sq), step};
-}
-
-/* The last of the n WQEs has so many blocks. */
-static __rte_always_inline void
-close_cursor(struct ipoib_sq *sq, const struct cursor *at, uint32_t n, size_t blocks,
-	     struct variant v)
-{
-	sq->posted += n;
-	if (v.direct) {
-		sq->pi = at->next >> IPOIB_WQE_INDEX_SHIFT;
-		sq->last = (void *)(at->wqe - blocks * IPOIB_WQE_BLOCK);
+		if (source_mac(frame) != txq->conf.mac &&
+		    ipoib_tx_may_be_peer(txq, source_mac(frame)))
+			return NULL;
+		mgid = type == IPOIB_TYPE_IPV4
+			       ? ipoib_mgid_from_ipv4(txq->conf.link,
+						      IPOIB_FIELD(ip, rte_ipv4_hdr, dst_addr))
+			       : ipoib_mgid_from_ipv6(txq->conf.link,
+						      IPOIB_FIELD(ip, ip6_hdr, ip6_dst));
 	}
+	return ipoib_group_find(&txq->tables->groups, &mgid);
 }
 
-static __rte_always_inline void
-count_sent(uint64_t *counters, size_t n, size_t bytes, size_t inlined)
+static __rte_always_inline const struct ipoib_peer *
+find_peer(const struct ipoib_txq *txq, const uint8_t *frame, bool native, uint64_t *key)
 {
-	ipoib_count(counters, IPOIB_TX_PACKETS, n);
-	ipoib_count(counters, IPOIB_TX_BYTES, bytes);
-	ipoib_count(counters, IPOIB_TX_INLINED, inlined);
+	const struct rte_pmd_ipoib_hdr *hdr = (const void *)frame;
+
+	if (native) {
+		*key = ipoib_addr_key(hdr->qpn, hdr->dgid);
+		return ipoib_peer_in(&txq->peers, hdr->qpn, hdr->dgid);
+	}
+	*key = ipoib_load64(frame) & IPOIB_MAC_MASK;
+	return (const struct ipoib_peer *)ipoib_map_find(&txq->peers, *key);
+}
+
+/* Under ip=, an application may give a frame any MAC that is no peer's. */
+static __rte_always_inline const struct ipoib_peer *
+find_neighbour(const struct ipoib_txq *txq, const uint8_t *frame, rte_be16_t type, uint64_t *key)
+{
+	const struct ipoib_ip ip = destination_ip(frame + RTE_ETHER_HDR_LEN, type);
+	const struct ipoib_neighbour *neighbour = ipoib_neighbour_find(&txq->tables->peers, &ip);
+
+	if (neighbour == NULL || !IPOIB_LOAD(neighbour->used) ||
+	    ipoib_local_ip_find(&txq->tables->local_ips, &ip) != NULL)
+		return NULL;
+	*key = ipoib_map_fold(&txq->tables->peers.by_ip, &ip);
+	return IPOIB_ACQUIRE(neighbour->peer);
+}
+
+/* Sets pkt->to, if the destination is in use and nothing waits for it. */
+static __rte_always_inline bool
+route(struct ipoib_txq *txq, struct ipoib_tx_pkt *pkt, bool native)
+{
+	const uint8_t *frame = pkt->ip - pkt->offset;
+	const struct rte_pmd_ipoib_hdr *hdr = (const void *)frame;
+	const struct ipoib_peer *peer;
+	const struct ipoib_dest *dest;
+	uint64_t key;
+
+	peer = find_peer(txq, frame, native, &key);
+	if (likely(peer != NULL)) {
+		dest = &peer->dest;
+	} else if (native ? hdr->dgid[0] == 0xff : frame[0] & RTE_ETHER_GROUP_ADDR) {
+		const struct ipoib_group *group = find_group(txq, frame, pkt->l3.type, native);
+
+		if (unlikely(group == NULL))
+			return false;
+		dest = &group->dest;
+	} else {
+		if (native || !ipoib_tx_routes_by_ip(txq, key))
+			return false;
+		peer = find_neighbour(txq, frame, pkt->l3.type, &key);
+		if (peer == NULL)
+			return false;
+		dest = &peer->dest;
+	}
+	if (!is_active(dest))
+		return false;
+	pkt->to = (struct ipoib_tx_route){txq->sq, &dest->av};
+	return !txq->checks || check(txq, pkt, native, key, peer);
+}
+
+static __rte_always_inline struct ipoib_tx_pkt
+first_segment(struct rte_mbuf *m, bool native)
+{
+	const size_t l2_len = native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
+
+	return (struct ipoib_tx_pkt){
+		.m = m,
+		.offset = l2_len,
+		.ip = rte_pktmbuf_mtod_offset(m, const uint8_t *, l2_len),
+		.sight = m->data_len - l2_len,
+	};
+}
+
+static __rte_always_inline bool
+has_sight(const struct ipoib_tx_pkt *pkt, size_t len)
+{
+	return likely(pkt->offset + pkt->sight >= pkt->offset + len);
 }
 
 /*
- * Counts a run, frees the mbufs whose packets went inline, and leaves the others to the ring. Its
- * calls would take registers from the loop.
+ * Sends packets for as long as they are single segments without offloads, to peers by UD. This is
+ * send_packet() less its questions and its calls, so that all that changes fits in registers.
  */
-static __rte_noinline uint16_t
-settle(struct ipoib_txq *txq, struct ipoib_sq *sq, size_t n, size_t bytes)
+static __rte_always_inline size_t
+send_plain(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n, bool native)
 {
-	const struct ipoib_tx_tally *tally = &txq->tally;
+	struct rte_mbuf **next = pkts, **end, **spent = txq->spent_end;
+	struct ipoib_sq sq = *txq->sq;
+	const size_t mtu = sq.mtu;
+	const size_t longest_inline =
+		RTE_MIN(mtu, RTE_MAX(sq.max_inline, IPOIB_HDR_LEN) - IPOIB_HDR_LEN);
+	size_t bytes = 0;
 
-	count_sent(txq->counters, n, bytes, n - tally->by_pointer);
-	if (likely(!tally->several_pools) && tally->by_pointer == 0)
-		rte_mempool_put_bulk(tally->pool, (void **)tally->pkts, n);
-	else if (likely(!tally->several_pools) && tally->by_pointer == n)
-		ipoib_sq_hold_bulk(sq, tally->pkts, n);
-	else
-		ipoib_tx_release_mixed(txq, sq, tally->pkts, n);
-	return n;
-}
-
-/* The packets must all go by sender, or all by UD if that is NULL. */
-static __rte_always_inline uint16_t
-run(struct ipoib_txq *txq, struct ipoib_rc_sq *sender, struct rte_mbuf **pkts, uint32_t n,
-    struct variant v)
-{
-	const size_t l2_len = link_header_len(v);
-	struct ipoib_sq *sq = v.rc ? &sender->sq : txq->sq;
-	struct rte_mbuf **next = pkts, **end = pkts + run_limit(sq, n, v);
-	const struct ipoib_tx_lengths *lengths = &txq->lengths;
-	const flags_test unplain = test_for(txq->unplain_flags);
-	struct ipoib_tx_tally *tally = &txq->tally;
-	struct cursor at = open_cursor(sq, v);
-	struct ipoib_tx_lengths of_sender;
-	size_t len;
-
-	if (v.rc) {
-		of_sender = lengths_for(sq, RTE_MIN(sender->mtu, txq->conf.mtu));
-		lengths = &of_sender;
-	}
-	*tally = (struct ipoib_tx_tally){.pkts = pkts, .pool = pkts[0]->pool};
-	for (; next != end; next++) {
-		struct rte_mbuf *m = *next;
-		uint8_t *ip = rte_pktmbuf_mtod_offset(m, uint8_t *, l2_len);
+	for (end = pkts + RTE_MIN(n, (size_t)sq.credit); next != end; next++) {
+		struct ipoib_tx_pkt pkt = first_segment(*next, native);
 		const struct ipoib_peer *peer;
-		size_t extra;
+		struct ipoib_wqe wqe;
+		uint64_t key;
 
-		len = m->data_len - l2_len;
-		IPOIB_OPAQUE(ip);
-		IPOIB_OPAQUE(len);
-		if (unlikely(!is_plain(m, unplain)))
+		if (unlikely(pkt.m->nb_segs != 1) ||
+		    unlikely(pkt.m->ol_flags & txq->offload_flags) ||
+		    !has_sight(&pkt, IPOIB_PARSE_MIN_LEN) ||
+		    !ipoib_parse(pkt.ip, !native, pkt.sight, &pkt.l3) ||
+		    !ipoib_parsed_fits(&pkt.l3, pkt.sight))
 			break;
-		if (unlikely(m->pool != tally->pool))
-			tally->several_pools = true;
-		extra = len - IPOIB_ORDINARY_MIN_LEN;
-		if (extra < lengths->brief) {
-			if (!admit(txq, sender, ip, len, &peer, v))
-				break;
-			add_inline(sq, &at, peer, ip, len, true, v);
-		} else if (extra < lengths->inlined) {
-			if (!admit(txq, sender, ip, len, &peer, v))
-				break;
-			add_inline(sq, &at, peer, ip, len, false, v);
+		peer = find_peer(txq, pkt.ip - pkt.offset, native, &key);
+		if (unlikely(peer == NULL) || !is_active(&peer->dest))
+			break;
+		pkt.to = (struct ipoib_tx_route){&sq, &peer->dest.av};
+		pkt.l3.type = ipoib_type_before(pkt.ip, !native);
+		if (pkt.l3.len <= longest_inline) {
+			ipoib_tx_begin_whole(&pkt, &wqe);
+			ipoib_sq_end(&sq, &wqe);
+			*spent++ = pkt.m;
 		} else {
-			if (unlikely(extra >= lengths->all) ||
-			    !admit(txq, sender, ip, len, &peer, v) ||
-			    unlikely(!add_pointer(sq, &txq->regions, &at, peer, ip, len, v)))
+			const struct ipoib_mr_line *region =
+				ipoib_mr_cache_hit(&txq->regions, (uintptr_t)pkt.ip, pkt.l3.len);
+
+			if (unlikely(region == NULL) || unlikely(pkt.l3.len > mtu))
 				break;
-			tally->by_pointer++;
+			ipoib_tx_begin(&pkt, 0, &wqe);
+			ipoib_sq_add_pointer(&sq, &wqe, pkt.ip, pkt.l3.len, region->lkey);
+			ipoib_sq_end(&sq, &wqe);
+			ipoib_sq_keep(&sq, pkt.m);
 		}
-		tally->bytes += len;
+		bytes += pkt.offset + pkt.sight;
+	}
+	RTE_ASSERT(spent <= txq->spent + txq->max_spent);
+	ipoib_sq_write_back(txq->sq, &sq, next - pkts);
+	ipoib_count(txq->counters, IPOIB_TX_PACKETS, next - pkts);
+	ipoib_count(txq->counters, IPOIB_TX_BYTES, bytes);
+	ipoib_count(txq->counters, IPOIB_TX_INLINED, spent - txq->spent_end);
+	txq->spent_end = spent;
+	return next - pkts;
+}
+
+/* Whether the offloads that a packet asks for can be done. */
+static __rte_always_inline bool
+open_offload(const struct ipoib_tx_pkt *pkt, uint64_t flags, struct ipoib_offload *offload)
+{
+	return !ipoib_tx_is_tunnelled(pkt->m, pkt->offset) &&
+	       ipoib_offload_open(offload, pkt->ip, pkt->sight, &pkt->l3, flags);
+}
+
+/* Sends a packet of "have" bytes as one WQE, with any checksums. */
+static __rte_always_inline bool
+send_packet(struct ipoib_txq *txq, struct ipoib_tx_pkt *pkt, size_t have, uint64_t flags,
+	    bool native)
+{
+	struct ipoib_patch patch = {0};
+	struct ipoib_offload offload;
+
+	if (!ipoib_parse(pkt->ip, !native, pkt->sight, &pkt->l3) ||
+	    !ipoib_parsed_fits(&pkt->l3, have) || !has_sight(pkt, pkt->l3.l4_offset))
+		return false;
+	if (flags != 0) {
+		if (!open_offload(pkt, flags, &offload))
+			return false;
+		patch = ipoib_offload_patch(&offload, pkt->ip, pkt->m, pkt->offset);
+	}
+	return route(txq, pkt, native) && likely(pkt->l3.len <= pkt->to.sq->mtu) &&
+	       likely(IPOIB_HDR_LEN + patch.headers_len <= pkt->to.sq->max_head) &&
+	       ipoib_tx_write(txq, pkt, patch);
+}
+
+/* Sends a packet that is to be segmented, which has no length of its own, or else hands it on. */
+static __rte_noinline bool
+send_segments(struct ipoib_txq *txq, struct rte_mbuf *m, uint64_t flags)
+{
+	const bool native = txq->conf.native;
+	struct ipoib_tx_pkt pkt = first_segment(m, native);
+	const size_t frame_len = m->pkt_len;
+	struct ipoib_offload offload;
+	uint32_t progress = 0;
+
+	if (!has_sight(&pkt, IPOIB_PARSE_MIN_LEN) || unlikely(!ipoib_mbuf_is_whole(m)) ||
+	    !ipoib_parse(pkt.ip, !native, pkt.sight, &pkt.l3))
+		return ipoib_tx_submit(txq, m, 0);
+	pkt.l3.len = frame_len - pkt.offset;
+	if (!open_offload(&pkt, flags, &offload) || !route(txq, &pkt, native) ||
+	    m->tso_segsz == 0 || IPOIB_HDR_LEN + offload.headers_len > pkt.to.sq->max_head ||
+	    ipoib_tx_wire_len(&pkt, &offload, flags) > pkt.to.sq->mtu ||
+	    !ipoib_tx_write_segments(txq, &pkt, &offload, &progress))
+		return ipoib_tx_submit(txq, m, progress);
+	ipoib_count(txq->counters, IPOIB_TX_PACKETS, 1);
+	ipoib_count(txq->counters, IPOIB_TX_BYTES, frame_len);
+	return true;
+}
+
+/* Sends packets for as long as each makes one WQE and needs nothing of the cold path. */
+static __rte_always_inline size_t
+send_packets(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n, bool native)
+{
+	size_t i, bytes = 0;
+
+	for (i = 0; i < n; i++) {
+		struct ipoib_tx_pkt pkt = first_segment(pkts[i], native);
+		const uint64_t flags = pkt.m->ol_flags & txq->offload_flags;
+		uint8_t joined[IPOIB_NATIVE_LEN + IPOIB_PARSE_MIN_LEN];
+		size_t have = pkt.sight;
+
+		if (pkt.m->nb_segs != 1) {
+			have = pkt.m->pkt_len - pkt.offset;
+			if (unlikely(!ipoib_mbuf_is_whole(pkt.m)))
+				break;
+		}
+		if (!has_sight(&pkt, IPOIB_PARSE_MIN_LEN)) {
+			/* As in the fragments of rte_ip_frag, whose first segment ends with the IP
+			 * header. */
+			if ((ssize_t)have < (ssize_t)IPOIB_PARSE_MIN_LEN)
+				break;
+			ipoib_mbuf_read(&(struct ipoib_mbuf_cursor){pkt.m, 0},
+					pkt.offset + IPOIB_PARSE_MIN_LEN, joined);
+			pkt.ip = joined + pkt.offset;
+			pkt.sight = IPOIB_PARSE_MIN_LEN;
+		}
+		if (unlikely(flags & IPOIB_TX_SEG_FLAGS) ||
+		    !send_packet(txq, &pkt, have, flags, native))
+			break;
+		bytes += pkt.offset + have;
+	}
+	ipoib_count(txq->counters, IPOIB_TX_PACKETS, i);
+	ipoib_count(txq->counters, IPOIB_TX_BYTES, bytes);
+	return i;
+}
+
+#define DEFINE_TX_RUN(name, run, native)                                                           \
+	static __rte_noinline size_t name(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n) \
+	{                                                                                          \
+		return run(txq, pkts, n, native);                                                  \
 	}
 
-	/* What is read again here needs no register in the loop. */
-	rte_compiler_barrier();
-	sq = v.rc ? &sender->sq : txq->sq;
-	n = next - tally->pkts;
-	if (unlikely(n == 0))
-		return 0;
-	len = next[-1]->data_len - l2_len;
-	close_cursor(sq, &at, n,
-		     len - IPOIB_ORDINARY_MIN_LEN < lengths->inlined ? inline_blocks(len, v)
-								     : pointer_blocks(v),
-		     v);
-	if (v.rc)
-		ipoib_txq_mark_dirty(txq, sender);
-	return settle(txq, sq, n, tally->bytes + n * l2_len);
+DEFINE_TX_RUN(send_plain_ether, send_plain, false)
+DEFINE_TX_RUN(send_plain_native, send_plain, true)
+DEFINE_TX_RUN(send_packets_ether, send_packets, false)
+DEFINE_TX_RUN(send_packets_native, send_packets, true)
+
+static __rte_noinline size_t
+send_rest(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t i, size_t n)
+{
+	while (i < n) {
+		uint64_t flags = pkts[i]->ol_flags & txq->offload_flags;
+
+		if (flags & IPOIB_TX_SEG_FLAGS) {
+			if (!send_segments(txq, pkts[i], flags))
+				break;
+			i++;
+			continue;
+		}
+		i += (txq->conf.native ? send_packets_native : send_packets_ether)(txq, &pkts[i],
+										   n - i);
+		if (i == n || (pkts[i]->ol_flags & txq->offload_flags & IPOIB_TX_SEG_FLAGS))
+			continue;
+		if (!ipoib_tx_submit(txq, pkts[i], 0))
+			break;
+		i++;
+	}
+	return i;
 }
 
-/*
- * Under light load most bursts are one packet, whose latency a run's fixed costs would double.
- * This sends one that goes inline on a direct UD ring, and rings the doorbell before it frees the
- * mbuf.
- */
-static __rte_always_inline uint16_t
-lone(struct ipoib_txq *txq, struct rte_mbuf **pkt, bool native)
+static __rte_always_inline size_t
+send_all(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n)
 {
-	const struct variant v = {.direct = true, .native = native};
-	const uint8_t *ip = rte_pktmbuf_mtod_offset(*pkt, const uint8_t *, link_header_len(v));
-	size_t len = (*pkt)->data_len - link_header_len(v);
-	struct ipoib_sq *sq = txq->sq;
-	const struct ipoib_peer *peer;
-	struct cursor at;
+	size_t sent = 0, run;
 
-	IPOIB_OPAQUE(len);
-	if (len - IPOIB_ORDINARY_MIN_LEN >= txq->lengths.inlined ||
-	    unlikely(!ipoib_mbuf_is_plain(*pkt, txq->unplain_flags)) ||
-	    unlikely(!admit(txq, NULL, ip, len, &peer, v)) || unlikely(ipoib_sq_room(sq) == 0) ||
-	    unlikely(may_wrap(sq, 1)))
-		return ipoib_tx_send_one(txq, pkt);
-	at = open_cursor(sq, v);
-	add_inline(sq, &at, peer, ip, len, false, v);
-	close_cursor(sq, &at, 1, inline_blocks(len, v), v);
-	count_sent(txq->counters, 1, len + link_header_len(v), 1);
-	ipoib_sq_ring_new(sq, true);
+	if (!txq->checks) {
+		do {
+			if (unlikely(sent == n) || !ipoib_sq_has_room(txq->sq))
+				break;
+			run = txq->conf.native ? send_plain_native(txq, &pkts[sent], n - sent)
+					       : send_plain_ether(txq, &pkts[sent], n - sent);
+			sent += run;
+		} while (unlikely(sent != n) && txq->sq->credit == 0);
+	}
+	return likely(sent == n) ? n : send_rest(txq, pkts, sent, n);
+}
+
+static __rte_always_inline uint16_t
+tx_burst(struct ipoib_txq *txq, struct rte_mbuf **pkts, uint16_t n)
+{
+	if (unlikely(!ipoib_gate_try(&txq->gate)))
+		return ipoib_tx_leave_in_backlog(txq, pkts, n);
+	if (unlikely(!txq->started)) {
+		ipoib_gate_leave(&txq->gate);
+		return 0;
+	}
+	ipoib_mr_cache_sync(&txq->regions, &txq->tables->regions);
+	if (ipoib_sq_worth_polling(txq->sq))
+		ipoib_txq_reap_ring(txq, txq->sq);
+	if (!TAILQ_EMPTY(&txq->busy))
+		ipoib_txq_reap_next(txq);
+	if (unlikely(txq->congested || txq->backlogged) && !ipoib_tx_catch_up(txq))
+		n = 0;
+	n = send_all(txq, pkts, RTE_MIN(n, IPOIB_TX_MAX_BURST));
+	ipoib_txq_ring(txq);
+	ipoib_txq_free_spent(txq);
 	ipoib_gate_leave(&txq->gate);
-	return ipoib_tx_free_lone(*pkt);
-}
-
-/* The first packet picks the ring. */
-static __rte_always_inline uint16_t
-run_connected(struct ipoib_txq *txq, struct rte_mbuf **pkts, uint16_t n, struct variant v)
-{
-	const uint8_t *frame = rte_pktmbuf_mtod(pkts[0], const uint8_t *);
-	const struct ipoib_peer *peer;
-	struct ipoib_rc_sq *sender;
-
-	v.connected = true;
-	if (pkts[0]->data_len < ipoib_conf_l2_len(&txq->conf))
-		return 0;
-	if (!find_peer(txq, frame, &peer, v))
-		return 0;
-	if (!wants_connection(peer, frame, v))
-		return run(txq, NULL, pkts, n, v);
-	sender = ipoib_txq_rc_sq(txq, peer);
-	if (sender == NULL || sender->state != IPOIB_RC_SQ_READY)
-		return 0;
-	v.rc = true;
-	return run(txq, sender, pkts, n, v);
+	return n;
 }
 
 #endif /* IPOIB_RXTX_TX_LOOP_H */

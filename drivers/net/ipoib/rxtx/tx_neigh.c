@@ -7,22 +7,13 @@
  * their translation. Runs inside a Tx queue's gate.
  */
 
-#include "rxtx/tx.h"
-#include "util/mbuf.h"
+#include "rxtx/tx_frame.h"
 
 struct reporter {
 	struct ipoib_requests *requests;
 	uint64_t mac;
+	bool refused; /* A request found no room. */
 };
-
-/* Returns the packet's length. It is at most the UD MTU. */
-static uint32_t
-flatten(struct ipoib_piece *piece, uint8_t to[IPOIB_UD_MAX_MTU])
-{
-	memcpy(to, ipoib_piece_ip(piece), piece->headers_len);
-	ipoib_mbuf_read(piece->m, piece->offset, piece->len, to + piece->headers_len);
-	return piece->headers_len + piece->len;
-}
 
 static enum ipoib_form
 form_of(const struct ipoib_frame *frame)
@@ -96,18 +87,19 @@ refuse_native_reflection(struct ipoib_txq *txq, struct ipoib_frame *frame)
 static void
 note_report(void *arg, const struct ipoib_ip *group, bool join)
 {
-	const struct reporter *reporter = arg;
+	struct reporter *reporter = arg;
 
-	ipoib_requests_post(reporter->requests,
-			    &(struct ipoib_request){.type = IPOIB_REQUEST_IGMP_MLD,
-						    .flags = join ? 0 : IPOIB_REQUEST_F_LEAVE,
-						    .mac = reporter->mac,
-						    .ip = *group});
+	reporter->refused |= !ipoib_requests_post(
+		reporter->requests,
+		&(struct ipoib_request){.type = IPOIB_REQUEST_IGMP_MLD,
+					.flags = join ? 0 : IPOIB_REQUEST_F_LEAVE,
+					.mac = reporter->mac,
+					.ip = *group});
 }
 
-/* The MAC under which the host table should have a sender: 0 unless it is bridged. */
+/* The MAC under which the table of local addresses should have a sender: 0 unless it is bridged. */
 static uint64_t
-host_mac(const struct ipoib_txq *txq, const struct ipoib_frame *frame)
+bridged_mac(const struct ipoib_txq *txq, const struct ipoib_frame *frame)
 {
 	if (frame->native || !txq->conf.promiscuous || frame->src_mac == txq->conf.mac)
 		return 0;
@@ -115,11 +107,11 @@ host_mac(const struct ipoib_txq *txq, const struct ipoib_frame *frame)
 }
 
 static bool
-host_is_known(const struct ipoib_txq *txq, const struct ipoib_ip *ip, uint64_t mac)
+is_known(const struct ipoib_txq *txq, const struct ipoib_ip *ip, uint64_t mac)
 {
-	const struct ipoib_local_ip *host = ipoib_local_ip_find(&txq->tables->local_ips, ip);
+	const struct ipoib_local_ip *local = ipoib_local_ip_find(&txq->tables->local_ips, ip);
 
-	return host != NULL && IPOIB_LOAD(host->mac) == mac;
+	return local != NULL && IPOIB_LOAD(local->mac) == mac;
 }
 
 /* A bridged host's first ARP or ND waits until the port knows where to deliver the answer. */
@@ -135,7 +127,7 @@ note_neigh(struct ipoib_txq *txq, struct ipoib_frame *frame)
 			 (msg->has_sender ? 0 : IPOIB_REQUEST_F_WEAK) |
 			 (msg->router ? IPOIB_REQUEST_F_ROUTER : 0) |
 			 (frame->multicast ? IPOIB_REQUEST_F_MULTICAST : 0),
-		.mac = host_mac(txq, frame),
+		.mac = bridged_mac(txq, frame),
 		.ip = msg->sender_ip,
 		.target = msg->target_ip,
 	};
@@ -145,7 +137,7 @@ note_neigh(struct ipoib_txq *txq, struct ipoib_frame *frame)
 		if (request.mac != 0)
 			frame->job->ticket = ipoib_requests_ticket(requests);
 	}
-	if (request.mac != 0 && !host_is_known(txq, &request.ip, request.mac) &&
+	if (request.mac != 0 && !is_known(txq, &request.ip, request.mac) &&
 	    !ipoib_requests_served(requests, frame->job->ticket))
 		return IPOIB_WAIT;
 	return IPOIB_PASS;
@@ -157,38 +149,47 @@ note_bridged_source(struct ipoib_txq *txq, const struct ipoib_frame *frame)
 {
 	const struct ipoib_request request = {
 		.type = IPOIB_REQUEST_LOCAL_IP,
-		.mac = host_mac(txq, frame),
+		.mac = bridged_mac(txq, frame),
 		.ip = frame->l3.src,
 	};
-	const struct ipoib_local_ip *host;
+	struct ipoib_local_ip *local;
 
 	if (request.mac == 0 || !ipoib_ip_is_unicast(&request.ip))
 		return;
-	host = ipoib_local_ip_find(&txq->tables->local_ips, &request.ip);
-	if (host != NULL && (IPOIB_LOAD(host->mac) == request.mac ||
-			     IPOIB_LOAD(host->origin) != IPOIB_LOCAL_IP_SEEN))
+	local = ipoib_local_ip_find(&txq->tables->local_ips, &request.ip);
+	if (local != NULL)
+		IPOIB_STORE(local->used, true);
+	if (local != NULL && (IPOIB_LOAD(local->mac) == request.mac ||
+			      IPOIB_LOAD(local->origin) != IPOIB_LOCAL_IP_SEEN))
 		return;
 	if (!is_peer_mac(txq, request.mac))
 		ipoib_requests_post(&txq->tables->requests, &request);
 }
 
+/* A report waits until the control plane has heard all of it. */
+static enum ipoib_verdict
+note_reports(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	struct reporter reporter = {&txq->tables->requests, bridged_mac(txq, frame), false};
+
+	if (ipoib_igmp_mld_parse(frame->pkt.ip, frame->l3.len, note_report, &reporter) < 0)
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_MALFORMED);
+	return reporter.refused ? IPOIB_WAIT : IPOIB_PASS;
+}
+
 enum ipoib_verdict
-ipoib_tx_inspect(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_piece *piece)
+ipoib_tx_inspect(struct ipoib_txq *txq, struct ipoib_frame *frame)
 {
 	enum ipoib_kind kind = frame->l3.kind;
 	enum ipoib_verdict verdict = IPOIB_PASS;
-	uint8_t packet[IPOIB_UD_MAX_MTU];
-	uint32_t len = 0;
 
-	if (kind == IPOIB_KIND_NEIGH || kind == IPOIB_KIND_IGMP_MLD)
-		len = flatten(piece, packet);
 	if (kind == IPOIB_KIND_NEIGH &&
-	    ipoib_neigh_parse(form_of(frame), frame->type, packet, len, &frame->neigh) != 0)
+	    ipoib_neigh_parse(form_of(frame), frame->pkt.l3.type, frame->pkt.ip, frame->l3.len,
+			      &frame->neigh) != 0)
 		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_MALFORMED);
 	if (frame->job->own)
 		return IPOIB_PASS;
 
-	frame->job->key = frame->dst_mac;
 	if (frame->multicast || kind == IPOIB_KIND_NEIGH)
 		verdict = frame->native ? refuse_native_reflection(txq, frame)
 					: refuse_reflection(txq, frame);
@@ -198,15 +199,12 @@ ipoib_tx_inspect(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_
 		return note_neigh(txq, frame);
 	if (frame->job->noted)
 		return IPOIB_PASS;
-	frame->job->noted = true;
-	if (kind == IPOIB_KIND_IGMP_MLD &&
-	    ipoib_igmp_mld_parse(packet, len, note_report,
-				 &(struct reporter){&txq->tables->requests, host_mac(txq, frame)}) <
-		    0)
-		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_MALFORMED);
-	if (txq->conf.bridging)
+	if (kind == IPOIB_KIND_IGMP_MLD)
+		verdict = note_reports(txq, frame);
+	frame->job->noted = verdict == IPOIB_PASS;
+	if (verdict == IPOIB_PASS && txq->conf.bridging)
 		note_bridged_source(txq, frame);
-	return IPOIB_PASS;
+	return verdict;
 }
 
 /* Every host behind the port has the port's link address. */
@@ -230,31 +228,16 @@ translate_addresses(const struct ipoib_txq *txq, const struct ipoib_frame *frame
 		msg->has_target = false;
 }
 
-enum ipoib_verdict
-ipoib_tx_translate(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_piece *piece)
+int
+ipoib_tx_translate(struct ipoib_txq *txq, struct ipoib_frame *frame, uint8_t *out, uint32_t room)
 {
-	uint8_t packet[IPOIB_UD_MAX_MTU], out[IPOIB_HDR_LEN + IPOIB_UD_MAX_MTU];
-	uint32_t room = RTE_MIN(frame->mtu, IPOIB_UD_MAX_MTU);
-	uint32_t len = flatten(piece, packet);
-	int out_len;
+	const struct ipoib_tx_pkt *pkt = &frame->pkt;
 
-	if (frame->l3.kind == IPOIB_KIND_NEIGH) {
-		translate_addresses(txq, frame, &frame->neigh);
-		out_len = ipoib_neigh_rewrite(form_of(frame), IPOIB_FORM_IPOIB, frame->type, packet,
-					      len, &frame->neigh, out + IPOIB_HDR_LEN, room);
-	} else {
-		out_len = ipoib_dhcp_to_ipoib(&txq->tables->dhcp, packet, len, out + IPOIB_HDR_LEN,
-					      room);
-	}
-	if (out_len == 0)
-		return IPOIB_PASS;
-	if (out_len < 0)
-		return ipoib_tx_drop(txq, frame->job,
-				     out_len == -EMSGSIZE ? IPOIB_TX_DROP_OVERSIZE
-							  : IPOIB_TX_DROP_MALFORMED);
-	memcpy(out, piece->bytes, IPOIB_HDR_LEN);
-	if (!ipoib_tx_emit(txq, frame, out, IPOIB_HDR_LEN + out_len, 0, 0, false))
-		return IPOIB_NO_ROOM;
-	rte_pktmbuf_free(frame->job->m);
-	return ipoib_tx_sent(txq, frame);
+	if (frame->l3.kind == IPOIB_KIND_DHCP)
+		return ipoib_dhcp_to_ipoib(&txq->tables->dhcp, pkt->ip, pkt->l3.len, out, room);
+	if (frame->l3.kind != IPOIB_KIND_NEIGH)
+		return 0;
+	translate_addresses(txq, frame, &frame->neigh);
+	return ipoib_neigh_rewrite(form_of(frame), IPOIB_FORM_IPOIB, pkt->l3.type, pkt->ip,
+				   pkt->l3.len, &frame->neigh, out, room);
 }

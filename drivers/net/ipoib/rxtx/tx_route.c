@@ -7,7 +7,7 @@
  * queue's gate.
  */
 
-#include "rxtx/tx.h"
+#include "rxtx/tx_frame.h"
 #include "util/clock.h"
 
 #define ASK_AGAIN_MS 50
@@ -17,12 +17,11 @@
  * at once would only wake the control thread, which would offer the packet again.
  */
 static enum ipoib_verdict
-ask(struct ipoib_txq *txq, struct ipoib_job *job, const struct ipoib_request *request)
+ask(struct ipoib_txq *txq, struct ipoib_tx_job *job, const struct ipoib_request *request)
 {
 	uint32_t now = ipoib_now();
 
-	if (ipoib_txq_holds(txq, job->key) ||
-	    (job->asked == request->type + 1 && now - job->asked_at < ASK_AGAIN_MS))
+	if (job->asked == request->type + 1 && now - job->asked_at < ASK_AGAIN_MS)
 		return IPOIB_WAIT;
 	job->asked = request->type + 1;
 	job->asked_at = now;
@@ -46,21 +45,20 @@ use_dest(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_dest *de
 		if (ipoib_dest_move(dest, reach, IPOIB_REACH_WANTED) &&
 		    !ipoib_requests_post(requests, request))
 			ipoib_dest_move(dest, IPOIB_REACH_WANTED, reach);
-		return IPOIB_WAIT;
+		return IPOIB_WAIT_FOR_SA;
 	case IPOIB_REACH_WANTED:
-		return IPOIB_WAIT;
+		return IPOIB_WAIT_FOR_SA;
 	case IPOIB_REACH_IDLE:
 		/* The path may be due for a check. */
-		if (ipoib_dest_move(dest, reach, IPOIB_REACH_ACTIVE))
-			ipoib_requests_post(requests, request);
+		if (ipoib_dest_move(dest, reach, IPOIB_REACH_ACTIVE) &&
+		    !ipoib_requests_post(requests, request))
+			ipoib_dest_move(dest, IPOIB_REACH_ACTIVE, reach);
 		break;
 	default:
 		break;
 	}
-	frame->sq = txq->sq;
-	frame->av = &dest->av;
-	frame->mtu = txq->conf.ud_mtu;
-	return ipoib_txq_holds(txq, frame->job->key) ? IPOIB_WAIT : IPOIB_PASS;
+	frame->pkt.to = (struct ipoib_tx_route){txq->sq, &dest->av};
+	return IPOIB_PASS;
 }
 
 static enum ipoib_verdict
@@ -73,36 +71,30 @@ to_group(struct ipoib_txq *txq, struct ipoib_frame *frame, const union ibv_gid *
 		.addr = ipoib_addr_make(0, IPOIB_QPN_MULTICAST, mgid),
 	};
 
-	frame->job->key = ipoib_map_fold(&groups->by_mgid, mgid);
 	if (group != NULL)
 		return use_dest(txq, frame, &group->dest, &request);
-	if (IPOIB_LOAD(groups->full))
-		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_UNRESOLVED);
 	return ask(txq, frame->job, &request);
 }
 
 static enum ipoib_verdict
 use_connection(struct ipoib_txq *txq, struct ipoib_frame *frame)
 {
-	struct ipoib_rc_sq *sender = ipoib_txq_rc_sq(txq, frame->peer);
+	struct ipoib_rc_sq *rc = ipoib_txq_rc_sq(txq, frame->peer);
 
-	if (sender == NULL)
+	if (rc == NULL)
 		return ask(txq, frame->job,
 			   &(struct ipoib_request){.type = IPOIB_REQUEST_CONNECT,
 						   .queue = txq->index,
 						   .addr = ipoib_peer_addr(frame->peer)});
-	if (sender->state == IPOIB_RC_SQ_REFUSED) {
-		IPOIB_STORE(sender->used, true);
+	if (rc->state == IPOIB_RC_SQ_REFUSED) {
+		IPOIB_STORE(rc->used, true);
 		return IPOIB_PASS;
 	}
-	if (sender->state == IPOIB_RC_SQ_CONNECTING || ipoib_rc_sq_failed(sender))
+	if (rc->state == IPOIB_RC_SQ_CONNECTING || ipoib_rc_sq_failed(rc))
 		return IPOIB_WAIT;
-	if (ipoib_sq_room(&sender->sq) == 0 && sender->listed && ipoib_txq_stalled(txq, sender))
-		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_STALLED);
-	frame->sender = sender;
-	frame->sq = &sender->sq;
-	frame->av = NULL;
-	frame->mtu = RTE_MIN(sender->mtu, txq->conf.mtu);
+	rc->sq.mtu = RTE_MIN(rc->mtu, txq->conf.mtu);
+	frame->rc = rc;
+	frame->pkt.to = (struct ipoib_tx_route){&rc->sq, NULL};
 	return IPOIB_PASS;
 }
 
@@ -142,25 +134,23 @@ static enum ipoib_verdict
 to_mac(struct ipoib_txq *txq, struct ipoib_frame *frame)
 {
 	const struct ipoib_tables *tables = txq->tables;
-	struct ipoib_job *job = frame->job;
+	struct ipoib_tx_job *job = frame->job;
 	bool settled = ipoib_requests_served(&tables->requests, job->ticket);
 	struct ipoib_peer *peer = ipoib_peer_by_mac(&tables->peers, frame->dst_mac);
 	const struct ipoib_ip *dst = &frame->l3.dst;
-	const struct ipoib_static_mac *pin;
+	const struct ipoib_static_mac *pinned;
 
-	job->key = frame->dst_mac;
 	if (peer != NULL)
 		return to_peer(txq, frame, peer);
-	pin = ipoib_static_mac_by_mac(&tables->local_ips, frame->dst_mac);
-	if (pin != NULL)
-		return to_ip(txq, frame, &pin->ip);
+	pinned = ipoib_static_mac_by_mac(&tables->local_ips, frame->dst_mac);
+	if (pinned != NULL)
+		return to_ip(txq, frame, &pinned->ip);
 	/* The application may be answering a sender that the control plane has yet to add. */
 	if (!settled && ipoib_word_mac(frame->dst_mac).addr_bytes[0] == IPOIB_PEER_MAC_PREFIX)
 		return IPOIB_WAIT;
 	if (!txq->conf.resolving || frame->l3.ptype == 0 || !ipoib_ip_is_unicast(dst) ||
 	    ipoib_local_ip_find(&tables->local_ips, dst) != NULL)
 		return ipoib_tx_drop(txq, job, IPOIB_TX_DROP_UNKNOWN_DESTINATION);
-	job->key = ipoib_map_fold(&tables->peers.by_ip, dst);
 	return to_ip(txq, frame, dst);
 }
 
@@ -170,7 +160,6 @@ to_addr(struct ipoib_txq *txq, struct ipoib_frame *frame)
 	const struct ipoib_peers *peers = &txq->tables->peers;
 	struct ipoib_peer *peer = ipoib_peer_by_addr(peers, &frame->dst);
 
-	frame->job->key = ipoib_addr_key(frame->dst.qpn, frame->dst.gid);
 	if (peer != NULL)
 		return to_peer(txq, frame, peer);
 	if (!ipoib_addr_is_unicast(&frame->dst))
@@ -185,7 +174,7 @@ ipoib_tx_route(struct ipoib_txq *txq, struct ipoib_frame *frame)
 	union ibv_gid mgid;
 
 	frame->peer = NULL;
-	frame->sender = NULL;
+	frame->rc = NULL;
 	if (!frame->multicast)
 		return frame->native ? to_addr(txq, frame) : to_mac(txq, frame);
 	if (!frame->native) {

@@ -58,7 +58,6 @@ struct ipoib_groups {
 	struct ipoib_map by_mgid;
 	struct ipoib_slab slab;
 	struct ipoib_lru lru;
-	bool full;
 };
 
 static inline struct ipoib_group *

@@ -13,6 +13,7 @@
 #ifndef IPOIB_TABLE_PEER_H
 #define IPOIB_TABLE_PEER_H
 
+#include "ring/rq.h"
 #include "table/dest.h"
 #include "util/lru.h"
 #include "util/map.h"
@@ -88,26 +89,6 @@ struct ipoib_peers {
 	uint32_t nb_further_sources; /* Beyond the first of each peer. */
 	uint32_t next_serial;
 };
-
-/* Source keys are laid out as bytes 20 to 27 of a CQE, which the direct path only masks. */
-#define IPOIB_SOURCE_CQE_OFFSET 20
-/* Keeps the GRH bits too, so that a packet with a GRH finds no source. */
-#define IPOIB_SOURCE_CQE_MASK RTE_BE64(0x0000ffff30ffffff)
-#define IPOIB_SOURCE_CQE_GRH RTE_BE64(0x0000000030000000)
-#define IPOIB_SOURCE_CONNECTION RTE_BE64(0x0001000000000000)
-
-static inline uint64_t
-ipoib_source_key(uint16_t lid, uint32_t qpn)
-{
-	return rte_cpu_to_be_64((uint64_t)lid << 32 | qpn);
-}
-
-/* Of what arrives on our RC QP with this number. */
-static inline uint64_t
-ipoib_connection_key(uint32_t qpn)
-{
-	return ipoib_source_key(0, qpn) | IPOIB_SOURCE_CONNECTION;
-}
 
 static inline uint64_t
 ipoib_peer_mac(const struct ipoib_peer *peer)

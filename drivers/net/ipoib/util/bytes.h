@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <rte_atomic.h>
+#include <rte_branch_prediction.h>
 #include <rte_byteorder.h>
 #include <rte_ether.h>
 
@@ -29,6 +31,29 @@
 IPOIB_DEFINE_ACCESS(16)
 IPOIB_DEFINE_ACCESS(32)
 IPOIB_DEFINE_ACCESS(64)
+
+/* One move with AVX2, where gcc would split a memcpy() in two. */
+static __rte_always_inline void
+ipoib_copy32(void *to, const void *from)
+{
+	typedef uint8_t block __attribute__((vector_size(32), aligned(1), may_alias));
+
+	*(block *)to = *(const block *)from;
+}
+
+/* Copies 32 bytes or more, and touches none outside either range. For up to a few hundred. */
+static __rte_always_inline void
+ipoib_copy_short(uint8_t *to, const uint8_t *from, size_t len)
+{
+	ipoib_copy32(to, from);
+	ipoib_copy32(to + len - 32, from + len - 32);
+	while (len > 64) {
+		len -= 32;
+		ipoib_copy32(to + len - 32, from + len - 32);
+		/* Keeps the compiler from making a call of this loop. */
+		rte_compiler_barrier();
+	}
+}
 
 /* A MAC as a word: its six bytes in memory order, then two zeros. */
 #define IPOIB_MAC_MASK RTE_BE64(0xffffffffffff0000)

@@ -27,7 +27,6 @@
 	X(IPOIB_RX_DROP_NO_MBUF, "rx_drop_no_mbuf") \
 	X(IPOIB_RX_DROP_QUEUE_FULL, "rx_drop_queue_full") \
 	X(IPOIB_RX_DROP_STOPPED, "rx_drop_queue_stopped") \
-	X(IPOIB_RX_DROP_PROBING, "rx_drop_while_probing") \
 	X(IPOIB_RX_DROP_STALE, "rx_drop_stale") \
 	X(IPOIB_RX_DROP_OWN_MULTICAST, "rx_drop_own_multicast") \
 	X(IPOIB_RX_ANSWERED, "rx_answered") \
@@ -51,6 +50,8 @@
 	X(IPOIB_TX_DROP_STALLED, "tx_drop_peer_stalled") \
 	X(IPOIB_TX_DROP_ADAPTER, "tx_drop_adapter_error") \
 	X(IPOIB_TX_DROP_STOPPED, "tx_drop_queue_stopped") \
+	X(IPOIB_TX_DROP_OWN, "tx_drop_own_packets") \
+	X(IPOIB_TX_LOST_PARTS, "tx_lost_parts") \
 	X(IPOIB_TX_INLINED, "tx_inlined") \
 	X(IPOIB_TX_BOUNCED, "tx_bounced") \
 	X(IPOIB_TX_REGION_MISSES, "tx_region_misses") \
@@ -60,6 +61,7 @@
 	X(IPOIB_TX_OWN, "tx_own_packets")
 
 #define IPOIB_PORT_COUNTERS(X) \
+	X(IPOIB_RX_OUT_OF_BUFFER, "rx_out_of_buffer") \
 	X(IPOIB_PORT_EVENTS, "port_events") \
 	X(IPOIB_LINK_CHANGES, "link_changes") \
 	X(IPOIB_QP_RECOVERIES, "qp_recoveries") \

@@ -2,9 +2,66 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Filling mbuf chains. Any thread. */
+/* Freeing, filling and reading mbuf chains. */
 
 #include "util/mbuf.h"
+
+#define BATCH 64
+
+struct batch {
+	struct rte_mempool *pool;
+	size_t count;
+	void *mbufs[BATCH];
+};
+
+static __rte_noinline void
+flush(struct batch *batch)
+{
+	if (batch->count > 0)
+		rte_mempool_put_bulk(batch->pool, batch->mbufs, batch->count);
+	batch->count = 0;
+}
+
+/* Two batches serve the usual mixes: headers and payload, small and large, or two ports' pools. */
+void
+ipoib_mbuf_free_mixed(struct rte_mbuf *const *pkts, size_t n)
+{
+	struct batch first, second;
+
+	first.pool = pkts[0]->pool;
+	second.pool = NULL;
+	first.count = second.count = 0;
+	for (struct rte_mbuf *const *end = pkts + n; pkts != end; pkts++) {
+		struct rte_mbuf *m = *pkts, *next;
+
+		do {
+			struct batch *batch = m->pool == first.pool ? &first : &second;
+
+			next = m->next;
+			if (unlikely(rte_pktmbuf_prefree_seg(m) == NULL))
+				continue;
+			if (unlikely(batch->pool != m->pool || batch->count == BATCH)) {
+				flush(batch);
+				batch->pool = m->pool;
+			}
+			batch->mbufs[batch->count++] = m;
+		} while ((m = next) != NULL);
+	}
+	flush(&first);
+	flush(&second);
+}
+
+void
+ipoib_mbuf_read(struct ipoib_mbuf_cursor *at, size_t len, uint8_t *to)
+{
+	for (size_t n; len > 0; len -= n, to += n, at->offset += n) {
+		const uint8_t *from;
+
+		n = len;
+		from = ipoib_mbuf_peek(at, &n);
+		memcpy(to, from, n);
+	}
+}
 
 bool
 ipoib_mbuf_append(struct rte_mbuf *m, const void *bytes, uint32_t len)

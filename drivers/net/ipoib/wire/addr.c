@@ -9,15 +9,6 @@
 
 #include "wire/inet.h"
 
-/* An MGID: 0xff, flags and scope, signature, P_Key, group ID (RFC 4391, section 4). */
-#define MGID_SCOPE 1
-#define MGID_SIGNATURE 2
-#define MGID_PKEY 4
-#define MGID_GROUP 6
-#define MGID_TRANSIENT 0x10
-#define SIGNATURE_IPV4 0x401b
-#define SIGNATURE_IPV6 0x601b
-
 /* Where an IPv4 address, or what a MAC keeps of an IPv6 group, lies in 16 bytes. */
 #define LOW32 12
 
@@ -84,73 +75,17 @@ ipoib_ip_solicited_node(const struct ipoib_ip *ip)
 	return group;
 }
 
-static void
-mgid_set_link(union ibv_gid *mgid, struct ipoib_link_id link)
-{
-	mgid->raw[MGID_SCOPE] = MGID_TRANSIENT | (link.scope & 0x0f);
-	ipoib_put16(&mgid->raw[MGID_PKEY], link.pkey | IPOIB_PKEY_FULL);
-}
-
-static union ibv_gid
-mgid_prefix(struct ipoib_link_id link, uint16_t signature)
-{
-	union ibv_gid mgid = {.raw = {0xff}};
-
-	ipoib_put16(&mgid.raw[MGID_SIGNATURE], signature);
-	mgid_set_link(&mgid, link);
-	return mgid;
-}
-
 union ibv_gid
 ipoib_mgid_broadcast(struct ipoib_link_id link)
 {
-	union ibv_gid mgid = mgid_prefix(link, SIGNATURE_IPV4);
-
-	memcpy(&mgid.raw[LOW32], all_ones, sizeof(all_ones));
-	return mgid;
+	return ipoib_mgid_from_ipv4(link, all_ones);
 }
 
 union ibv_gid
 ipoib_mgid_from_ip(struct ipoib_link_id link, const struct ipoib_ip *ip)
 {
-	union ibv_gid mgid;
-
-	if (!ipoib_ip_is_multicast(ip))
-		return ipoib_mgid_broadcast(link);
-	if (ipoib_ip_is_v4(ip)) {
-		mgid = mgid_prefix(link, SIGNATURE_IPV4);
-		memcpy(&mgid.raw[LOW32], &ip->bytes[LOW32], 4);
-		mgid.raw[LOW32] &= 0x0f;
-	} else {
-		mgid = mgid_prefix(link, SIGNATURE_IPV6);
-		memcpy(&mgid.raw[MGID_GROUP], &ip->bytes[MGID_GROUP], sizeof(mgid) - MGID_GROUP);
-	}
-	return mgid;
-}
-
-bool
-ipoib_mgid_localize(struct ipoib_link_id link, union ibv_gid *mgid)
-{
-	uint16_t signature = ipoib_get16(&mgid->raw[MGID_SIGNATURE]);
-
-	if (mgid->raw[0] != 0xff || (signature != SIGNATURE_IPV4 && signature != SIGNATURE_IPV6))
-		return false;
-	mgid_set_link(mgid, link);
-	return true;
-}
-
-struct rte_ether_addr
-ipoib_mgid_to_mac(const union ibv_gid *mgid)
-{
-	uint16_t signature = ipoib_get16(&mgid->raw[MGID_SIGNATURE]);
-	const uint8_t *low = &mgid->raw[LOW32];
-
-	/* RFC 2464, section 7, and RFC 1112, section 6.4. An IPv4 group ID has only 28 bits. */
-	if (signature == SIGNATURE_IPV6)
-		return (struct rte_ether_addr){{0x33, 0x33, low[0], low[1], low[2], low[3]}};
-	if (signature == SIGNATURE_IPV4 && low[0] <= 0x0f)
-		return (struct rte_ether_addr){{0x01, 0x00, 0x5e, low[1] & 0x7f, low[2], low[3]}};
-	return (struct rte_ether_addr){{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+	return ipoib_ip_is_v4(ip) ? ipoib_mgid_from_ipv4(link, &ip->bytes[LOW32])
+				  : ipoib_mgid_from_ipv6(link, ip->bytes);
 }
 
 unsigned int

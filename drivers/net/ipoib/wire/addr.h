@@ -7,6 +7,7 @@
 #ifndef IPOIB_WIRE_ADDR_H
 #define IPOIB_WIRE_ADDR_H
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include <infiniband/verbs.h>
 
 #include "rte_pmd_ipoib.h"
+#include "util/bytes.h"
 
 #define IPOIB_QPN_MULTICAST 0xffffffu
 #define IPOIB_PKEY_FULL 0x8000u
@@ -129,13 +131,79 @@ const char *ipoib_gid_format(const void *gid, char text[IPOIB_ADDR_STRLEN]);
 /* The solicited-node group of an IPv6 address. */
 struct ipoib_ip ipoib_ip_solicited_node(const struct ipoib_ip *ip);
 
-/* MGIDs (RFC 4391, section 4). An IP address that is not a multicast one maps to broadcast. */
+/*
+ * MGIDs (RFC 4391, section 4): 0xff, flags and scope, a signature, the P_Key, and 80 bits of group
+ * ID. An IP address that is not a multicast one maps to broadcast.
+ */
+#define IPOIB_SIGNATURE_IPV4 0x401b
+#define IPOIB_SIGNATURE_IPV6 0x601b
+
 union ibv_gid ipoib_mgid_broadcast(struct ipoib_link_id link);
 union ibv_gid ipoib_mgid_from_ip(struct ipoib_link_id link, const struct ipoib_ip *ip);
+
+/* id holds the group ID in its last ten bytes. */
+static inline union ibv_gid
+ipoib_mgid_make(struct ipoib_link_id link, uint64_t signature, union ibv_gid id)
+{
+	uint64_t first = (uint64_t)(0xff10 | (link.scope & 0x0f)) << 48 | signature << 32 |
+			 (uint64_t)(link.pkey | IPOIB_PKEY_FULL) << 16;
+
+	id.global.subnet_prefix = htobe64(first) | (id.global.subnet_prefix & RTE_BE64(0xffff));
+	return id;
+}
+
+static inline union ibv_gid
+ipoib_mgid_from_ipv4(struct ipoib_link_id link, const uint8_t *address)
+{
+	uint64_t id =
+		address[0] >> 4 == 0xe ? be32toh(ipoib_load32(address)) & 0x0fffffff : UINT32_MAX;
+
+	return ipoib_mgid_make(link, IPOIB_SIGNATURE_IPV4,
+			       (union ibv_gid){.global.interface_id = htobe64(id)});
+}
+
+static inline union ibv_gid
+ipoib_mgid_from_ipv6(struct ipoib_link_id link, const uint8_t *address)
+{
+	const union ibv_gid id = {.global = {ipoib_load64(address), ipoib_load64(address + 8)}};
+
+	if (address[0] != 0xff)
+		return ipoib_mgid_broadcast(link);
+	return ipoib_mgid_make(link, IPOIB_SIGNATURE_IPV6, id);
+}
+
+static inline uint16_t
+ipoib_mgid_signature(const void *mgid)
+{
+	return be16toh(ipoib_load16(RTE_PTR_ADD(mgid, 2)));
+}
+
 /* Puts the link's scope and P_Key into an MGID. Returns false if it is not an IPoIB MGID. */
-bool ipoib_mgid_localize(struct ipoib_link_id link, union ibv_gid *mgid);
-/* The Ethernet destination of a frame that arrived for an MGID. */
-struct rte_ether_addr ipoib_mgid_to_mac(const union ibv_gid *mgid);
+static inline bool
+ipoib_mgid_localize(struct ipoib_link_id link, union ibv_gid *mgid)
+{
+	uint16_t signature = ipoib_mgid_signature(mgid);
+
+	if (mgid->raw[0] != 0xff ||
+	    (signature != IPOIB_SIGNATURE_IPV4 && signature != IPOIB_SIGNATURE_IPV6))
+		return false;
+	*mgid = ipoib_mgid_make(link, signature, *mgid);
+	return true;
+}
+
+/* The Ethernet destination, as a word, of a frame that arrived for an MGID. */
+static inline uint64_t
+ipoib_mgid_to_mac(const void *mgid)
+{
+	uint64_t low = be32toh(ipoib_load32(RTE_PTR_ADD(mgid, 12)));
+
+	/* RFC 1112, section 6.4, and RFC 2464, section 7. An IPv4 group ID has only 28 bits. */
+	if (ipoib_mgid_signature(mgid) == IPOIB_SIGNATURE_IPV4 && low <= 0x0fffffff)
+		return htobe64((UINT64_C(0x01005e000000) | (low & 0x7fffff)) << 16);
+	if (ipoib_mgid_signature(mgid) == IPOIB_SIGNATURE_IPV6)
+		return htobe64((UINT64_C(0x333300000000) | low) << 16);
+	return IPOIB_MAC_MASK;
+}
 
 /*
  * The groups that an Ethernet multicast MAC implies; returns how many. A MAC holds fewer bits

@@ -2,33 +2,35 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* Tells plain IP from the packets that need translating. Runs per packet in the burst functions. */
+/* Tells plain IP from the packets that need translating. Any thread. */
 
 #include <netinet/icmp6.h>
 #include <netinet/igmp.h>
 
 #include <rte_branch_prediction.h>
-#include <rte_mbuf_ptype.h>
 #include <rte_udp.h>
 
-#include "wire/inet.h"
+#include "wire/parse.h"
 
 /* The unit of an extension header's length, and so the least that one takes. */
 #define IPV6_EXT_UNIT 8u
 
-static const uint32_t l4_ptypes[] = {
-	[IPPROTO_ICMP] = RTE_PTYPE_L4_ICMP, [IPPROTO_TCP] = RTE_PTYPE_L4_TCP,
-	[IPPROTO_UDP] = RTE_PTYPE_L4_UDP,   [IPPROTO_ICMPV6] = RTE_PTYPE_L4_ICMP,
-	[IPPROTO_SCTP] = RTE_PTYPE_L4_SCTP,
+#define V4(l4) (RTE_PTYPE_L3_IPV4_EXT_UNKNOWN | RTE_PTYPE_L4_##l4)
+#define V6(l4) (RTE_PTYPE_L3_IPV6_EXT_UNKNOWN | RTE_PTYPE_L4_##l4)
+
+/* Each table names a default first, and then the exceptions. */
+#pragma GCC diagnostic ignored "-Woverride-init"
+
+const uint16_t ipoib_ipv4_ptypes[256] = {
+	[0 ... 255] = V4(NONFRAG), [IPPROTO_ICMP] = V4(ICMP), [IPPROTO_TCP] = V4(TCP),
+	[IPPROTO_UDP] = V4(UDP),   [IPPROTO_SCTP] = V4(SCTP), [IPPROTO_IGMP] = 0,
 };
 
-static inline uint32_t
-l4_ptype(uint8_t proto, uint8_t other_icmp)
-{
-	if (proto >= RTE_DIM(l4_ptypes) || l4_ptypes[proto] == 0 || proto == other_icmp)
-		return RTE_PTYPE_L4_NONFRAG;
-	return l4_ptypes[proto];
-}
+const uint16_t ipoib_ipv6_ptypes[256] = {
+	[0 ... 255] = V6(NONFRAG), [IPPROTO_FRAGMENT] = V6(FRAG), [IPPROTO_TCP] = V6(TCP),
+	[IPPROTO_UDP] = V6(UDP),   [IPPROTO_SCTP] = V6(SCTP),	  [IPPROTO_ICMPV6] = 0,
+	[IPPROTO_HOPOPTS] = 0,	   [IPPROTO_ROUTING] = 0,	  [IPPROTO_DSTOPTS] = 0,
+};
 
 static inline bool
 is_dhcp_port(const uint8_t *port)
@@ -72,12 +74,12 @@ classify_ipv4(const uint8_t *head, uint32_t len, struct ipoib_l3 *l3)
 	if (unlikely(ipoib_get16(IPOIB_FIELD(head, rte_ipv4_hdr, fragment_offset)) &
 		     (RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK))) {
 		l3->kind = IPOIB_KIND_DATA;
-		l3->ptype = RTE_PTYPE_L3_IPV4_EXT_UNKNOWN | RTE_PTYPE_L4_FRAG;
+		l3->ptype = V4(FRAG);
 		return;
 	}
 	proto = *IPOIB_FIELD(head, rte_ipv4_hdr, next_proto_id);
 	l3->kind = ipv4_kind(proto, head + offset, total - offset);
-	l3->ptype = RTE_PTYPE_L3_IPV4_EXT_UNKNOWN | l4_ptype(proto, IPPROTO_ICMPV6);
+	l3->ptype = proto == IPPROTO_IGMP ? V4(NONFRAG) : ipoib_ipv4_ptypes[proto];
 }
 
 static inline enum ipoib_kind
@@ -117,7 +119,7 @@ classify_ipv6_payload(const uint8_t *head, struct ipoib_l3 *l3)
 		return;
 	}
 	l3->l4_offset = offset;
-	l3->ptype |= l4_ptype(proto, IPPROTO_ICMP);
+	l3->ptype = proto == IPPROTO_ICMPV6 ? V6(ICMP) : ipoib_ipv6_ptypes[proto];
 	if (proto == IPPROTO_ICMPV6 && offset < sight)
 		l3->kind = icmp6_kind(head[offset]);
 }

@@ -9,6 +9,8 @@
 
 #include <rte_udp.h>
 
+#include <rte_ipoib_cksum.h>
+
 #include "wire/inet.h"
 
 /* Neighbour discovery demands it (RFC 4861, section 3.1). */
@@ -28,18 +30,11 @@ ipoib_inet_is(enum ipoib_kind kind, const uint8_t *pkt, uint32_t len, struct ipo
 static uint16_t
 message_sum(const uint8_t *pkt, uint32_t offset, uint32_t len, uint8_t proto)
 {
-	uint32_t sum = rte_raw_cksum(pkt + offset, len - offset);
+	uint64_t sum = 0;
 
-	if (proto == IPPROTO_UDP || proto == IPPROTO_ICMPV6) {
-		if (ipoib_pkt_is_v4(pkt))
-			sum += rte_raw_cksum(IPOIB_FIELD(pkt, rte_ipv4_hdr, src_addr),
-					     2 * sizeof(struct in_addr));
-		else
-			sum += rte_raw_cksum(IPOIB_FIELD(pkt, ip6_hdr, ip6_src),
-					     2 * sizeof(struct in6_addr));
-		sum += rte_cpu_to_be_16(proto) + rte_cpu_to_be_16(len - offset);
-	}
-	return rte_raw_cksum(&sum, sizeof(sum));
+	if (proto == IPPROTO_UDP || proto == IPPROTO_ICMPV6)
+		rte_ipoib_cksum_pseudo(pkt, offset, proto, len - offset, &sum);
+	return rte_ipoib_cksum_fold(sum + rte_ipoib_cksum_partial(pkt + offset, len - offset));
 }
 
 bool

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The net_ipoib authors
+ */
+
+/* rx_spread=flow: hands each packet to the queue that its hash picks. In a receiver's gate. */
+
+#include <sys/eventfd.h>
+
+#include "rxtx/rx_take.h"
+#include "util/mbuf.h"
+
+static bool
+in_pools(const struct ipoib_pools *pools, const struct rte_mbuf *m)
+{
+	for (unsigned int i = 0; i < pools->nb_small; i++) {
+		if (m->pool == pools->small[i].pool)
+			return true;
+	}
+	return m->pool == pools->large;
+}
+
+/* The copy is laid out as if it had been received into those pools. */
+static struct rte_mbuf *
+copy_to_pools(const struct ipoib_receiver *rx, const struct ipoib_pools *pools,
+	      const struct rte_mbuf *m)
+{
+	struct rte_mbuf *copy = ipoib_rx_alloc(rx, pools, m->pkt_len);
+
+	if (copy == NULL)
+		return NULL;
+	copy->packet_type = m->packet_type;
+	copy->hash.rss = m->hash.rss;
+	copy->ol_flags |= m->ol_flags & RTE_MBUF_F_RX_RSS_HASH;
+	for (; m != NULL; m = m->next) {
+		if (!ipoib_mbuf_append(copy, rte_pktmbuf_mtod(m, const void *), m->data_len)) {
+			rte_pktmbuf_free(copy);
+			return NULL;
+		}
+	}
+	return copy;
+}
+
+/*
+ * The pool of one queue feeds the adapter for all. Once its reader has emptied the pool, that queue
+ * must do without the last spares, or the others would get nothing either.
+ */
+static bool
+needs_buffer_back(struct ipoib_receiver *rx, const struct rte_mbuf *m)
+{
+	for (unsigned int i = 0; i < rx->nb_hot; i++) {
+		struct ipoib_spares *spares = &rx->rings[i]->spares;
+
+		if (m->pool == spares->pool && spares->count < IPOIB_SPARES_BATCH &&
+		    !ipoib_rx_fetch(spares))
+			return true;
+	}
+	return false;
+}
+
+/* Returns how many of the staged packets are left. */
+static __rte_noinline unsigned int
+move_to_own_pools(struct ipoib_lane *lane, unsigned int n)
+{
+	struct ipoib_rxq *rxq = lane->rxq;
+	unsigned int kept = 0;
+
+	for (unsigned int i = 0; i < n; i++) {
+		struct rte_mbuf *m = lane->staged[i], *copy = m;
+		bool own = in_pools(&rxq->pools, m);
+
+		if (!own || needs_buffer_back(rxq->rx, m)) {
+			copy = own ? NULL : copy_to_pools(rxq->rx, &rxq->pools, m);
+			ipoib_count(rxq->counters,
+				    copy ? IPOIB_RX_POOL_COPIES : IPOIB_RX_DROP_NO_MBUF, 1);
+			ipoib_count(rxq->counters, IPOIB_RX_NOMBUF, copy == NULL);
+			rte_pktmbuf_free(m);
+		}
+		if (copy != NULL)
+			lane->staged[kept++] = copy;
+	}
+	return kept;
+}
+
+static __rte_always_inline void
+hand_over(const struct ipoib_spread *spread, struct ipoib_lane *lane)
+{
+	struct ipoib_rxq *rxq = lane->rxq;
+	unsigned int n = lane->next - lane->staged, taken = 0;
+
+	if (likely(rxq->started)) {
+		if (unlikely(!spread->same_pools))
+			n = move_to_own_pools(lane, n);
+		taken = rte_ring_sp_enqueue_burst(rxq->handover, (void **)lane->staged, n, NULL);
+	}
+	if (unlikely(taken < n)) {
+		ipoib_count(rxq->counters,
+			    rxq->started ? IPOIB_RX_DROP_QUEUE_FULL : IPOIB_RX_DROP_STOPPED,
+			    n - taken);
+		rte_pktmbuf_free_bulk(&lane->staged[taken], n - taken);
+	}
+	ipoib_count(rxq->counters, IPOIB_RX_HANDED_OVER, taken);
+	lane->next = lane->staged;
+	if (unlikely(rxq->sleeping) && taken > 0) {
+		eventfd_write(rxq->wake_fd, 1);
+		rxq->sleeping = false;
+	}
+}
+
+void
+ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
+{
+	const uint32_t l2_len = ipoib_conf_l2_len(&rx->conf);
+	struct ipoib_spread *spread = rx->spread;
+	const struct ipoib_rss *rss = rx->rss;
+
+	for (size_t i = 0; i < n; i++) {
+		struct rte_mbuf *m = pkts[i];
+
+		*spread->lanes[ipoib_rss_apply(rss, m, l2_len)].next++ = m;
+	}
+	for (struct ipoib_lane *lane = spread->lanes; lane < spread->lanes + spread->nb_queues;
+	     lane++) {
+		if (lane->next != lane->staged)
+			hand_over(spread, lane);
+	}
+}
