@@ -37,10 +37,10 @@ open_queue(const struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 	rxq->own.wake_fd = rxq->wake_fd;
 	ret = rxq->wake_fd >= 0 ? add_fd(rxq, rxq->wake_fd, NULL) : -errno;
 	for (unsigned int i = 0; ret == 0 && i < priv->ud_qps.count; i++) {
-		struct ipoib_ud_qp *channel = priv->ud_qps.all[i];
+		struct ipoib_ud_qp *ud = priv->ud_qps.all[i];
 
-		if (channel->rx == rxq->rx)
-			ret = add_fd(rxq, channel->events->fd, channel->events);
+		if (ud->rx == rxq->rx)
+			ret = add_fd(rxq, ud->events->fd, ud->events);
 	}
 	if (ret == 0)
 		ret = rte_intr_vec_list_index_set(handle, rxq->index,
