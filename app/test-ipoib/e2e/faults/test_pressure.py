@@ -214,3 +214,21 @@ def test_a_port_that_cannot_stop_still_leaves_its_groups(make_bed):
     assert bed.lab.groups("h1") == {}
     agent.call("go_on")
     agent.kill()
+
+
+@pytest.mark.parametrize("group", ["239.1.2.3", "ff05::1:2"])
+def test_a_bridged_linux_host_answers_the_drivers_query(bed, group):
+    port, host, v6 = bed.port("h1"), bed.namespace(), ":" in group
+    port.call("promiscuous_enable")
+    port.bridge(host)
+    host.configure("ib0", f"{GUEST}/24", "fe80::7/64", mac=GUEST_MAC)
+    host.ip(f"address add {group} dev ib0 autojoin")
+    port.wait_joined(group)
+    leave = packets.ether(packets.group_mac("ff02::16" if v6 else "224.0.0.22"), GUEST_MAC,
+                          packets.report("fe80::7" if v6 else GUEST, group, join=False))
+    # The kernel's own reports are two, so the third join can only follow a query.
+    for _ in range(3):
+        received = port.stats()["ipackets"]
+        port.send(leave)
+        port.wait_xstat("rx_good_packets", received + 1)
+        port.wait_joined(group)
