@@ -5,7 +5,7 @@
 
 The guest's clock counts instructions, and all of them are charged to the packets: the kernel's,
 the application's and those of other threads. doc/versus_linux.rst gives the method and its limits.
-Arguments choose the cases whose titles contain them.
+Run by itself, it takes arguments: the cases whose titles contain one of them are measured.
 """
 
 import sys
@@ -28,10 +28,15 @@ IMIX = [SMALL] * 7 + [576] * 4 + [1500]
 MSS = 2004
 TARGET = 14
 # Millions of instructions to watch: tens of thousands of packets for either side.
-WINDOWS = {LINUX: 100, DPDK: 30}
-# What Linux may be tried with. Its best result counts.
-GRO, NO_GRO = "ethtool -K ib0 gro on", "ethtool -K ib0 gro off"
-QUEUE, NO_QUEUE = (f"tc qdisc replace dev ib0 root {kind}" for kind in ("pfifo_fast", "noqueue"))
+WINDOWS = {LINUX: 80, DPDK: 20}
+# The load gives way to the commands that measure it.
+NICE = ["nice", "-n", "10"]
+# Linux's settings. Each case names those that make it cheaper than the first line does.
+USUAL = "ethtool -K ib0 gro on; tc qdisc replace dev ib0 root pfifo_fast"
+NO_GRO = "ethtool -K ib0 gro off"
+NO_QUEUE = "tc qdisc replace dev ib0 root noqueue"
+# Beyond 17 segments GRO makes a list, which the adapter cannot segment.
+SHORT_GRO, LONG_GRO = (f"ip link set ib0 gro_max_size {size}" for size in (16 * 2044, 65536))
 
 Traffic = Callable[[str], list[bytes]]
 
@@ -56,19 +61,19 @@ class Case:
     title: str
     job: str  # route, or what both programs call it
     traffic: Optional[Traffic] = None
-    settings: Sequence[str] = (GRO,)
+    settings: Sequence[str] = ()
 
 
 CASES = [
-    Case("Route 64-byte frames", "route", routed([SMALL]), (GRO, NO_GRO)),
-    Case("Route IMIX", "route", routed(IMIX), (GRO, NO_GRO)),
-    Case("Receive small UDP, 64 flows", "receive-udp", datagrams(64), (GRO, NO_GRO)),
+    Case("Route 64-byte frames", "route", routed([SMALL]), (NO_GRO, NO_QUEUE)),
+    Case("Route IMIX", "route", routed(IMIX), (NO_GRO, NO_QUEUE)),
+    Case("Receive small UDP, 64 flows", "receive-udp", datagrams(64), (NO_GRO,)),
     Case("Receive small UDP, one flow, UDP GRO", "receive-trains", datagrams(1)),
-    Case("Send small UDP", "send-udp", None, (NO_QUEUE, QUEUE)),
-    Case("Send small UDP, UDP GSO", "send-trains", None, (NO_QUEUE, QUEUE)),
-    Case("Route bulk TCP", "route", lambda _: stream("10.253.0.1")),
-    Case("Receive bulk TCP", "receive-tcp", stream),
-    Case("Send bulk TCP", "send-tcp", None, (NO_QUEUE, QUEUE)),
+    Case("Send small UDP", "send-udp"),
+    Case("Send small UDP, UDP GSO", "send-trains"),
+    Case("Route bulk TCP", "route", lambda _: stream("10.253.0.1"), (SHORT_GRO, NO_QUEUE)),
+    Case("Receive bulk TCP", "receive-tcp", stream, (LONG_GRO,)),
+    Case("Send bulk TCP", "send-tcp"),
 ]
 
 
@@ -106,23 +111,23 @@ class Bench:
         options = [*eal.options(prefix=self.linux.prefix), *eal.ALONE]
         if case.job == "route":
             (rules := self.lab.dir / "rules").write_text(f"R{FAR} 0 {NEXT_HOP}\n")
-            return self.linux.start(BUILD / "dpdk-l3fwd-ipoib", *options, eal.vdev(l2="native"),
-                                    "--", f"--addr=0,{DPDK}/24", f"--rule_ipv4={rules}",
-                                    ready="link up")
+            return self.linux.start(*NICE, BUILD / "dpdk-l3fwd-ipoib", *options,
+                                    eal.vdev(l2="native"), "--", f"--addr=0,{DPDK}/24",
+                                    f"--rule_ipv4={rules}", ready="link up")
         frame = self.lab.dir / case.job
         frame.write_bytes(packets.tcp(DPDK, NEXT_HOP, bytes(32 * MSS)) if "tcp" in case.job
                           else packets.udp(DPDK, NEXT_HOP, size=SMALL))
-        return self.linux.start(PROGRAMS / "ipoib-bench-loop", *options,
+        return self.linux.start(*NICE, PROGRAMS / "ipoib-bench-loop", *options,
                                 eal.vdev(ip=DPDK, peer=f"{NEXT_HOP_MAC}@{NEXT_HOP}"), "--",
                                 case.job, NEXT_HOP_MAC, frame, ready="^ready")
 
     def _start_linux(self, case: Case, stack: ExitStack) -> list[Background]:
         def start(station: Station, job: str, address: str) -> Background:
-            return stack.enter_context(station.start(PROGRAMS / "ipoib-bench-sockets", job, address,
-                                                     ready="^ready"))
+            return stack.enter_context(station.start(*NICE, PROGRAMS / "ipoib-bench-sockets", job,
+                                                     address, ready="^ready"))
 
         # A receiver comes before softirqs and a sender after them, so that no work ends in a drop.
-        nice = -10 if case.job.startswith("send") else 10
+        nice = {"send": 0, "route": 10, "receive": 19}[case.job.split("-")[0]]
         self.linux.sh(f"renice --priority {nice} $(pgrep ksoftirqd)")
         if case.job == "receive-tcp":
             return [start(self.linux, case.job, LINUX), start(self.peer, "send-tcp", LINUX)]
@@ -175,22 +180,19 @@ class Bench:
         assert moved > 5000, f"{case.title}: too few packets: {counts}"
         if case.job == "route":
             assert abs(counts["sent"] / moved - 1) < 0.03, f"{case.title}: lost packets: {counts}"
-        print(f"   {case.title}, {side}: {counts}", file=sys.stderr)
         return counts["busy"] / moved
 
     def compare(self, case: Case) -> tuple[float, float]:
-        results = []
-        for setting in case.settings:
-            self.linux.sh(f"{GRO}; {NO_QUEUE}; {setting}")
-            results.append(self.measure(case, LINUX))
-        return min(results), self.measure(case, DPDK)
+        self.linux.sh("; ".join([USUAL, *case.settings]))
+        return self.measure(case, LINUX), self.measure(case, DPDK)
 
 
 def main(chosen: list[str]) -> int:
     ratios = {}
     with Site(hosts=3) as site, LinuxGuest(site.lab, options=["--count-instructions"]) as guest, \
             Bed(site, quiet=True) as bed:
-        bed.expect_warnings = "asks to queue packet"  # A full ring, with no queue before it.
+        # A full ring with no queue before it, outside the measurements.
+        bed.expect_warnings = "asks to queue packet|callbacks suppressed"
         bench = Bench(bed, guest.hosts[0])
         reading = bench.check_method()
         print(f"Linux {guest.kernel()}\nA loop of known length reads as {reading:.3f} of it.\n")

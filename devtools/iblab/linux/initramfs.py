@@ -28,6 +28,8 @@ TEXTS = {
     "etc/group": "root:x:0:\nsystemd-network:x:998:\nnogroup:x:65534:\n",
     "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n",
     "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    # systemd-networkd asks for it, and it would miss its firmware.
+    "iblab/modprobe.conf": "blacklist cfg80211\n",
     "etc/machine-id": "1b1ab0001b1ab0001b1ab0001b1ab000\n",
 }
 FOLDERS = [".", "machine", "modules", "root", "own", "own/etc", "own/iblab"]

@@ -104,7 +104,11 @@ send_frames(struct rte_mempool *pool, const uint8_t *frame, uint16_t length, boo
 		/* For the answer to the driver's ARP request. */
 		if (round % 64 == 0)
 			rte_pktmbuf_free_bulk(mbufs, rte_eth_rx_burst(0, 0, mbufs, BURST));
-		check(rte_pktmbuf_alloc_bulk(pool, mbufs, burst), "get mbufs");
+		/* The driver holds what is sent before that answer. */
+		if (rte_pktmbuf_alloc_bulk(pool, mbufs, burst) < 0) {
+			rte_eth_tx_done_cleanup(0, 0, 0);
+			continue;
+		}
 		for (uint16_t i = 0; i < burst; i++) {
 			memcpy(rte_pktmbuf_mtod(mbufs[i], void *), frame, SMALL_FRAME);
 			mbufs[i]->pkt_len = mbufs[i]->data_len = length;

@@ -10,14 +10,11 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <error.h>
-#include <fcntl.h>
 #include <netinet/udp.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #define PORT 9
@@ -84,13 +81,15 @@ move_datagrams(bool sending, bool trains)
 static void
 send_stream(void)
 {
-	int file = (int)must(memfd_create("payload", 0), "memfd_create"), fd;
+	static char payload[CHUNK];
+	int fd = open_socket(SOCK_STREAM, false);
 
-	errno = posix_fallocate(file, 0, CHUNK);
-	must(-errno, "payload");
-	fd = open_socket(SOCK_STREAM, false);
-	for (;;)
-		must(sendfile(fd, file, &(off_t){0}, CHUNK), "sendfile");
+	memset(payload, 1, sizeof(payload));
+	must(setsockopt(fd, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)), "zero copy");
+	for (;;) {
+		must(send(fd, payload, sizeof(payload), MSG_ZEROCOPY), "send");
+		recvmsg(fd, &(struct msghdr){0}, MSG_ERRQUEUE | MSG_DONTWAIT);
+	}
 }
 
 static void

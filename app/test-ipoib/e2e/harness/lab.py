@@ -39,9 +39,13 @@ _PRELOAD_ONLY = {"comp_vectors", "shared_registers", "mlx5dv", "blueflame", "fai
                  "umad_calls", "live.umad", "live.channel", "mad_timeouts", "mad_requests_peak",
                  "mads_unclaimed", "stale_accesses", "events_lost", "out_of_buffer_reads"}
 
-# What Linux says of the emulated machine when it boots, and of any change to connected mode.
-_HARMLESS = re.compile("debugfs|No config space access function|Failed to get valid vendor specific"
-                       "|will cause multicast packet drops")
+# mlx5_core says this whenever it takes an adapter. What comes before is about the emulated machine.
+_FIRST_PROBE = "Failed to get valid vendor specific ID"
+# What Linux says of any change to connected mode, and of a processor that others keep from running.
+_HARMLESS = re.compile(f"{_FIRST_PROBE}|will cause multicast packet drops|interrupt took|hogged CPU"
+                       "|replenish lagged")
+# How Linux reports the faults that a test asks for.
+_PROVOKED = {"fatal": ["mlx5"], "cq-overrun": ["CQ error", "mlx5_ib_cq_event"]}
 
 
 def guest_prefix(prefix: Sequence[str]) -> list[str]:
@@ -214,6 +218,7 @@ class Lab:
         self.capture_ipoib = (capture_ipoib if isinstance(capture_ipoib, Path)
                               else self.dir / "ipoib.pcap")
         self._up = False
+        self._provoked: list[str] = []
         self._console_read: dict[Path, int] = {}
         self._options: list[object] = ["--hosts", hosts, "--adapters", adapters,
                                        "--owner", os.getpid()]
@@ -303,6 +308,7 @@ class Lab:
 
     def fault(self, adapter: str, fault: str, qpn: Optional[int] = None) -> None:
         """reregister, qp-error, send-error, cq-overrun (all QPs or one), fatal, remove, restore."""
+        self._provoked += _PROVOKED.get(fault, [])
         self.iblab("fault", adapter, fault, *([] if qpn is None else [qpn]))
 
     def forger(self, *, multicast: bool = False) -> Forger:
@@ -368,9 +374,11 @@ class Lab:
         lines = []
         for console in {path.resolve() for path in self.dir.glob("hosts/*/console")}:
             text = console.read_bytes().rpartition(b"\n")[0]
-            lines += text[self._console_read.get(console, 0):].decode(errors="replace").splitlines()
+            start = self._console_read.get(console) or max(text.find(_FIRST_PROBE.encode()), 0)
+            lines += text[start:].decode(errors="replace").splitlines()
             self._console_read[console] = len(text)
-        return [line for line in lines if line and not _HARMLESS.search(line)]
+        return [line for line in lines if line and not _HARMLESS.search(line)
+                and not any(text in line for text in self._provoked)]
 
     def flush_capture(self) -> Path:
         self.iblab("status")
