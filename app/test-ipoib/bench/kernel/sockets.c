@@ -88,7 +88,7 @@ send_stream(void)
 	must(setsockopt(fd, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)), "zero copy");
 	for (;;) {
 		must(send(fd, payload, sizeof(payload), MSG_ZEROCOPY), "send");
-		recvmsg(fd, &(struct msghdr){0}, MSG_ERRQUEUE | MSG_DONTWAIT);
+		(void)recvmsg(fd, &(struct msghdr){0}, MSG_ERRQUEUE | MSG_DONTWAIT);
 	}
 }
 
