@@ -19,7 +19,7 @@
 #define SHARE_PERCENT 20
 /* The timed trials but for the longest take parts of this, however long the time limit is. */
 #define USUAL_SHARE_MS 11000u
-#define HUNG_SECONDS 20
+#define HUNG_SECONDS 30
 
 enum kind {
 	BOTH_DATAPATHS,
@@ -232,19 +232,26 @@ ports_are_unharmed(struct trial *trial)
 	       FAIL(trial, "bytes behind a receive buffer were overwritten");
 }
 
-/* Without a path nothing is sent, which says nothing of the adapter. */
+/* Without the SA no link comes up and nothing is sent, which says nothing of the adapter. */
 static bool
-lacks_path(const struct trial *trial)
+sa_is_to_blame(const struct trial *trial)
 {
+	struct subject subject = *trial->subject;
 	struct rte_eth_stats stats;
+	bool blamed;
 
-	if (!trial->dead || trial->from < 0 || rte_eth_stats_get(trial->from, &stats) != 0 ||
-	    stats.opackets != 0 || port_xstat(trial->from, "tx_held") == 0)
-		return false;
-	report("self-test", VERDICT_PROBLEM,
-	       "run sminfo as root, to see whether the subnet manager has stopped or is busy",
-	       "not run: the SA gives no path, so no peer can be reached either");
-	return true;
+	if (subject.umad)
+		blamed = ask_sa(&subject) >= SA_BUSY;
+	else if (trial->to < 0)
+		blamed = strstr(port_last_message(), "not answer") != NULL;
+	else
+		blamed = trial->dead && rte_eth_stats_get(trial->from, &stats) == 0 &&
+			 stats.opackets == 0 && port_xstat(trial->from, "tx_held") != 0;
+	if (blamed)
+		report("self-test", VERDICT_PROBLEM,
+		       "run the doctor again, to see whether the subnet manager has stopped or is busy",
+		       "not run to its end: the SA no longer answers");
+	return blamed;
 }
 
 static bool
@@ -269,7 +276,7 @@ run_step(struct trial *trial, const char *name)
 		run->passed++;
 		report(name, trial->restriction != NULL ? VERDICT_WARNING : VERDICT_OK,
 		       trial->restriction, "%s", trial->finding);
-	} else if (lacks_path(trial)) {
+	} else if (a->ports != NULL && sa_is_to_blame(trial)) {
 		run->stopped = true;
 	} else {
 		if (trial->dead && a->kind == (direct ? TO_DIRECT : TO_VERBS))

@@ -184,6 +184,16 @@ def test_an_adapter_that_does_not_send_is_noticed_amid_broadcasts():
     assert report.result()["vdev"] is None
 
 
+@full
+def test_an_sm_that_stops_meanwhile_is_not_blamed_on_the_adapter(lab):
+    with ThreadPoolExecutor() as pool:
+        report = pool.submit(examine, lab, "h1", "--self-test")
+        wait_for(lambda: lab.counters("h1")["rx_packets"] > 100, "the first check")
+        lab.sm("stop")
+    assert_only_problem(report.result(), "self-test", "SA no longer answers", "again")
+    assert report.result()["vdev"] is None
+
+
 def test_a_limited_member_is_told_that_nothing_has_run(shared_lab):
     report = examine(shared_lab, "h1", "--self-test", "--pkey=2")
     assert_only_problem(report, "self-test", "limited member", "--ping")
