@@ -119,31 +119,34 @@ def groups(count, first=0):
     return [f"239.3.{n // 256}.{n % 256}" for n in range(first, first + count)]
 
 
-def assert_room_is_left(bed, kernel, control):
+def assert_room_is_left(bed, control):
     port = bed.port(bed.new_agent("h1"), control=control)
     for group in groups(QUOTA):
         port.join(group, wait=False)
     wait_for(lambda: "sa_etm_max_num_mcgs" in port.agent.log(), "the limit to be met")
     assert len(bed.lab.groups("h1")) > QUOTA - 24
     # The kernel may have taken a few of its 16 by itself.
-    for group in groups(12, 1000):
-        kernel.command("join", "ib0", group)
-    assert {packets.mgid(group) for group in groups(12, 1000)} <= set(bed.lab.groups("h1"))
+    wanted = groups(12, 1000)
+    script = f"printf \"address $0 %s/32 dev ib0 autojoin\\n\" {' '.join(wanted)} | ip -b -"
+    bed.lab.run("h1", "sh", "-c", script, "add")
+    try:
+        wait_for(lambda: set(map(packets.mgid, wanted)) <= set(bed.lab.groups("h1")), "ib0's joins")
+    finally:
+        bed.lab.run("h1", "sh", "-c", script, "delete")
     assert port.link_up()
-    for group in groups(12, 1000):
-        kernel.command("leave", "ib0", group)
 
 
-def test_groups_are_left_for_ib0_where_the_sa_has_a_quota(bed, kernel, sa):
+def test_groups_are_left_for_ib0_where_the_sa_has_a_quota(bed, sa):
     sa(sa_max_groups=QUOTA, sa_drop_tables=1)
-    assert_room_is_left(bed, kernel, "auto")
+    assert_room_is_left(bed, "auto")
 
 
 @pytest.mark.full
 def test_groups_are_left_for_ib0_on_umad_too(make_bed):
     bed = make_bed(hosts=1)
     bed.lab.set("subnet", sa_max_groups=QUOTA, sa_drop_tables=1)
-    assert_room_is_left(bed, Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True), "umad")
+    Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True)
+    assert_room_is_left(bed, "umad")
 
 
 @pytest.mark.full
