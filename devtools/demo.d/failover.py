@@ -26,7 +26,6 @@ def main() -> None:
     with Lab(hosts=2) as lab, LinuxGuest(lab) as guest, Pair(lab) as pair, ExitStack() as stack:
         linux, (first, second) = guest.hosts[0], pair.gateways
         attach(linux, IB_HOST, IB_ROUTER)
-        linux.sysctl({"ipv4/tcp_thin_linear_timeouts": 1})
         stack.enter_context(linux.start("socat", "-dd", f"TCP6-LISTEN:{ECHO_PORT},fork", "PIPE",
                                         ready="listening"))
         pair.wait_for_master(first)

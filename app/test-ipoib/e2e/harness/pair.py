@@ -37,7 +37,6 @@ STOCK = DEPS / "gateway"
 SERVER, SERVER_ROUTER = ("203.0.113.2", "2001:db8:5::2"), ("203.0.113.1", "2001:db8:5::1")
 UPSTREAM = "198.51.100.254", "2001:db8:e::fe"
 BACKUP_PRIORITY = 100
-TCP_THIN_LINEAR_TIMEOUTS = 16
 
 UPSTREAM_CONFIG = """
 frr defaults datacenter
@@ -141,7 +140,8 @@ class Daemons:
         self._tell("configure", *lines)
 
     def show(self, what: str) -> Any:
-        return json.loads(self._tell(f"show {what} json"))
+        # vtysh first remarks that PAM has no rule for accounts.
+        return json.loads("{" + self._tell(f"show {what} json").split("{", 1)[1])
 
 
 class Gateway:
@@ -244,14 +244,10 @@ class Pair:
 
 
 class Stream:
-    """A TCP connection to an echo server, which carries a numbered message every 20 ms.
-
-    Its retransmissions do not back off at first, so that a gap is the network's and not TCP's.
-    """
+    """A TCP connection to an echo server, which carries a numbered message every 20 ms."""
 
     def __init__(self, namespace: Namespace, address: str, port: int) -> None:
         self._socket = namespace.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
-        self._socket.setsockopt(socket.IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 1)
         self._socket.connect((address, port))
         self._echoes: list[float] = []
         self._ending = False
