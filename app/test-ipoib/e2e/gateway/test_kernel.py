@@ -121,8 +121,7 @@ def test_it_agrees_with_the_kernel_after_random_changes(rig, version):
         answers = rig.namespace.ip(*(f"route get {each}" for each in asked)).split(" via ")[1:]
         assert taken(rig, *(udp(rig.a.address(version), each) for each in asked)) == [
             int(ipaddress.ip_address(answer.split()[0])) & 255 for answer in answers]
-    if version == 4:  # Linux does not say of a new IPv6 route that it is alone.
-        assert rig.router.counters()["kernel_dumps"] == dumps
+    assert rig.router.counters()["kernel_dumps"] == dumps
 
 
 def test_routes_change_without_a_lost_packet(rig, version):
