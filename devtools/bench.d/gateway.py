@@ -40,8 +40,13 @@ class Run:
                 for name in names]
 
 
+def cpu_seconds(router: Router) -> float:
+    threads = Path(f"/proc/{router.process.pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
 def learn_routes(version: int) -> tuple[float, float]:
-    """The seconds until ip has added them all, and until a running router has them all."""
+    """The seconds by which the router lags behind ip, and those of CPU that it has used."""
     lines = [f"route add {64 + (n >> 16)}.{n >> 8 & 255}.{n & 255}.0/24 via 10.0.0.2"
              if version == 4
              else f"route add 2400:{n >> 16:x}:{n & 65535:x}::/48 via fe80::2 dev gw0"
@@ -50,11 +55,11 @@ def learn_routes(version: int) -> tuple[float, float]:
                                           ["--kernel", "--interrupts"], memory=768) as router:
         namespace.configure("gw0", "10.0.0.1/24")
         wait_for(lambda: "none" not in router.ask("/l3fwd/route,10.0.0.2").values(), "the subnet")
-        goal, start = router.ask("/l3fwd/routes")["total"] + ROUTES, time.monotonic()
+        goal, before = router.ask("/l3fwd/routes")["total"] + ROUTES, cpu_seconds(router)
         namespace.ip(*lines)
         added = time.monotonic()
         wait_for(lambda: bool(router.ask("/l3fwd/routes")["total"] >= goal), "the routes", 300)
-        return added - start, time.monotonic() - start
+        return time.monotonic() - added, cpu_seconds(router) - before
 
 
 def heading(title: str) -> None:
@@ -103,9 +108,9 @@ def main() -> int:
 
     print()
     for version in 4, 6:
-        adding, learning = learn_routes(version)
-        print(f"{ROUTES:,} IPv{version} routes: ip adds them in {adding:.1f} s, and the router has "
-              f"them after {learning:.1f} s.")
+        lag, cpu = learn_routes(version)
+        print(f"{ROUTES:,} IPv{version} routes take the router {cpu:.1f} s of CPU. It has them "
+              f"{lag:.1f} s after ip has added the last.")
     return 0 if all(met) else 1
 
 
