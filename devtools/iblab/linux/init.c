@@ -341,7 +341,7 @@ start(struct frame *frame)
 	} else {
 		memcpy(&command->token, frame->payload, sizeof(command->token));
 		command->passed = open_socket(command, SOCK_SEQPACKET);
-		send_frame(command->id, READY, "", 0);
+		send_frame(command->id, TAKEN, "", 0);
 	}
 	for (int i = 0; i < STREAMS; i++)
 		fcntl(command->fds[i], F_SETFL, O_NONBLOCK);

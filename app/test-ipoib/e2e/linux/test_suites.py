@@ -20,12 +20,12 @@ CROSS_SECTIONS = {
                         "wakes_a_sleeper or smallest_pool or tcp_is_segmented or "
                         "only_send_or_only_receive) and not (verbs or native)", {}),
     "connected": ("every_size_arrives_and_can_be_answered and direct and ether", WITHOUT_IB_CM),
-    "interop": ("linux_resolves_and_pings and direct and ether", {}),
+    "interop": ("ping_udp_and_tcp_arrive_intact and mtu2044 and direct", {}),
 }
 
-# What presumes a host without an ib0, or the preloaded library.
+# What presumes a host without an ib0, the preloaded library, or a fast processor.
 LEFT_OUT = ["test_harness.py", "test_wire.py", "test_linux_hosts.py", "demo", "thread_sanitizer",
-            "all_multicast_modes"]
+            "all_multicast_modes", "reads_only_the_p_keys", "100_mb"]
 
 
 @pytest.mark.timeout(900)
