@@ -25,6 +25,7 @@ enum {
 	OPT_CHECK,
 	OPT_CLAMP_MSS,
 	OPT_CONFIG,
+	OPT_COPYBREAK,
 	OPT_GRO,
 	OPT_ICMP_RATE,
 	OPT_INTERRUPTS,
@@ -46,6 +47,7 @@ static const struct option long_options[] = {
 	{"check", no_argument, NULL, OPT_CHECK},
 	{"clamp-mss", optional_argument, NULL, OPT_CLAMP_MSS},
 	{"config", required_argument, NULL, OPT_CONFIG},
+	{"copybreak", no_argument, NULL, OPT_COPYBREAK},
 	{"gro", no_argument, NULL, OPT_GRO},
 	{"help", no_argument, NULL, 'h'},
 	{"icmp-rate", required_argument, NULL, OPT_ICMP_RATE},
@@ -91,6 +93,7 @@ options_usage(void)
 	     "                              who polls which Rx queue (default: a queue an lcore)\n"
 	     "  --mtu PORT,BYTES            default: 1500 on Ethernet, the most possible on IPoIB\n"
 	     "  --clamp-mss[=BYTES]         lower TCP's MSS to fit both links, and to BYTES\n"
+	     "  --copybreak                 copy small IPoIB packets into small mbufs\n"
 	     "  --gro                       merge TCP segments for ports that can segment\n"
 	     "  --interrupts                sleep while no packets arrive\n"
 	     "  --icmp-rate N               ICMP errors a second from each lcore (default 1000)\n"
@@ -375,6 +378,9 @@ parse_option(int option, const char *value, const char *word)
 		return 0;
 	case OPT_CHECK:
 		options.check = true;
+		return 0;
+	case OPT_COPYBREAK:
+		options.copybreak = true;
 		return 0;
 	case OPT_GRO:
 		options.gro = true;

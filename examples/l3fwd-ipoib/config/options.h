@@ -57,6 +57,7 @@ struct options {
 	enum rp_filter rp_filter;
 	bool kernel;
 	bool promiscuous;
+	bool copybreak;
 	bool gro;
 	bool interrupts;
 	bool check;

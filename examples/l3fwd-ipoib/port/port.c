@@ -165,7 +165,7 @@ create_pools(struct port *port, const struct rte_eth_dev_info *info)
 	port->pool = create_pool(port, "large", count, port->ipoib ? IPOIB_ROOM : room);
 	if (port->pool == NULL)
 		return -ENOMEM;
-	if (!port->ipoib || info->max_rx_mempools < 2)
+	if (!options.copybreak || !port->ipoib || info->max_rx_mempools < 2)
 		return 0;
 	port->small_pool = create_pool(port, "small", count, COPYBREAK);
 	return port->small_pool == NULL ? -ENOMEM : 0;

@@ -63,10 +63,11 @@ def exchange_tcp(one, one_addresses, other, other_addresses, size=MEGABYTE):
     ("native", "datagram", 2), ("ether", "datagram", 1), ("native", "connected", 1),
     pytest.param("ether", "connected", 2, marks=full)])
 def test_linux_and_an_ethernet_host_talk(guest, l2, mode, lcores):
-    with gateway(guest, l2=l2, mode=mode, lcores=lcores) as net:
+    copybreak = lcores == 2
+    with gateway(guest, *["--copybreak"] * copybreak, l2=l2, mode=mode, lcores=lcores) as net:
         linux, ether = net.linux, net.ether
         assert net.router.expect(r"port 0: link up, MTU (\d+)")[1] == str(linux.mtu())
-        assert "copybreak" in net.router.output()
+        assert ("copybreak" in net.router.output()) == copybreak
         for n in range(2):
             linux.ping(IB_ROUTER[n], sizes=[0, payload_for(IB_ROUTER[n], linux.mtu())])
             assert hops(linux, ETHER_HOST[n]) == [IB_ROUTER[n], ETHER_HOST[n]]
