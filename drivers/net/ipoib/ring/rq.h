@@ -76,8 +76,10 @@ struct ipoib_rq {
 	uint32_t pi;		/* WQEs posted. */
 	uint32_t post_below;	/* Fewer posted WQEs than this start a batch. */
 	uint32_t runs_out_at;	/* pi, when the CQ was last seen empty. */
-	/* For its receiver: the packets that take one buffer as it is, and the longest of any. */
+	/* For its receiver: packets that take one buffer as it is, the smallest pool, or any way.
+	 */
 	struct ipoib_lengths plain;
+	uint32_t longest_copy; /* 0 if that pool takes none. */
 	uint32_t longest;
 	uint16_t segs;
 	uint16_t nb_sges;
@@ -181,7 +183,8 @@ ipoib_rq_packet(const struct rte_mbuf *m)
 static __rte_always_inline bool
 ipoib_rq_pending(const struct ipoib_rq *rq)
 {
-	return IPOIB_DIRECT(rq) ? ipoib_cq_peek(&rq->cq) != NULL : rq->wc_next != rq->wc_end;
+	return IPOIB_DIRECT(rq) ? ipoib_cqe_is_written(rq->cq.next, rq->cq.op_own)
+				: rq->wc_next != rq->wc_end;
 }
 
 /* Whether a completion waits. The verbs path fetches up to n. */

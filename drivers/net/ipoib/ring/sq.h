@@ -165,7 +165,8 @@ ipoib_sq_busy(const struct ipoib_sq *sq)
 static __rte_always_inline bool
 ipoib_sq_worth_polling(const struct ipoib_sq *sq)
 {
-	return IPOIB_DIRECT(sq) ? ipoib_cq_peek(&sq->cq) != NULL : sq->done != sq->rung;
+	return IPOIB_DIRECT(sq) ? ipoib_cqe_is_written(sq->cq.next, sq->cq.op_own)
+				: sq->done != sq->rung;
 }
 
 /* Call this before each ipoib_sq_begin(). */

@@ -69,14 +69,14 @@ ipoib_ipv4_header_sum(const uint8_t *ip, uint32_t len)
 					     : rte_raw_cksum(ip, len);
 }
 
-/* The sum of a range that starts at an offset of a packet's first segment. */
+/* The sum of a range of the packet at ip. That lies at an offset of m, or in one piece if m is
+ * NULL. */
 static __rte_always_inline uint64_t
-ipoib_range_sum(const struct rte_mbuf *m, size_t offset, size_t len)
+ipoib_range_sum(const uint8_t *ip, const struct rte_mbuf *m, size_t offset, size_t from, size_t len)
 {
-	if (likely(offset + len <= m->data_len))
-		return rte_ipoib_cksum_partial(rte_pktmbuf_mtod_offset(m, const void *, offset),
-					       len);
-	return rte_ipoib_cksum_partial_mbuf(m, offset, len);
+	if (m == NULL)
+		return rte_ipoib_cksum_partial(ip + from, len);
+	return rte_ipoib_cksum_partial_mbuf(m, offset + from, len);
 }
 
 /*
@@ -162,7 +162,7 @@ struct ipoib_patch {
 	uint16_t l4;
 };
 
-/* For a whole packet, which begins at an offset of m. A word not asked for keeps its value. */
+/* For a whole packet; see ipoib_range_sum(). A word not asked for keeps its value. */
 static __rte_always_inline struct ipoib_patch
 ipoib_offload_patch(const struct ipoib_offload *o, const uint8_t *ip, const struct rte_mbuf *m,
 		    size_t offset)
@@ -176,7 +176,7 @@ ipoib_offload_patch(const struct ipoib_offload *o, const uint8_t *ip, const stru
 	return (struct ipoib_patch){
 		o->headers_len, o->field, word,
 		ipoib_offload_l4_checksum(
-			o, ip, ipoib_range_sum(m, offset + o->l4_offset, o->l4_len), o->l4_len)};
+			o, ip, ipoib_range_sum(ip, m, offset, o->l4_offset, o->l4_len), o->l4_len)};
 }
 
 static __rte_always_inline void
@@ -253,7 +253,7 @@ ipoib_verify_l4(const struct rte_mbuf *m, const uint8_t *ip, size_t l2_len, bool
 	}
 	if (!ipoib_pseudo_sum(ip, v4, l4_offset, udp ? IPPROTO_UDP : IPPROTO_TCP, &sum))
 		return RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
-	sum += ipoib_length_sum(len) + ipoib_range_sum(m, l2_len + l4_offset, len);
+	sum += ipoib_length_sum(len) + ipoib_range_sum(ip, m, l2_len, l4_offset, len);
 	return rte_ipoib_cksum_fold(sum) == 0xffff ? RTE_MBUF_F_RX_L4_CKSUM_GOOD
 						   : RTE_MBUF_F_RX_L4_CKSUM_BAD;
 }
@@ -261,35 +261,52 @@ ipoib_verify_l4(const struct rte_mbuf *m, const uint8_t *ip, size_t l2_len, bool
 /* The offset of the TCP or UDP header in a packet whose type names one. */
 uint32_t ipoib_ipv6_l4_offset(const uint8_t *ip, uint32_t len);
 
+static __rte_always_inline void
+ipoib_verify(struct rte_mbuf *m, const uint8_t *ip, size_t l2_len, bool chain, bool v4,
+	     size_t l4_offset, uint64_t offloads)
+{
+	const uint32_t l4_type = m->packet_type & RTE_PTYPE_L4_MASK;
+	const bool udp = l4_type == RTE_PTYPE_L4_UDP;
+	size_t len;
+
+	if (v4 && (offloads & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM))
+		m->ol_flags |=
+			likely(rte_ipoib_cksum_fold(ipoib_ipv4_header_sum(ip, l4_offset)) == 0xffff)
+				? RTE_MBUF_F_RX_IP_CKSUM_GOOD
+				: RTE_MBUF_F_RX_IP_CKSUM_BAD;
+	if (udp ? !(offloads & RTE_ETH_RX_OFFLOAD_UDP_CKSUM)
+		: l4_type != RTE_PTYPE_L4_TCP || !(offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM))
+		return;
+	if (v4) {
+		len = be16toh(ipoib_load16(IPOIB_FIELD(ip, rte_ipv4_hdr, total_length)));
+	} else {
+		len = l4_offset + be16toh(ipoib_load16(IPOIB_FIELD(ip, ip6_hdr, ip6_plen)));
+		if (unlikely(ipoib_ipv6_ptypes[*IPOIB_FIELD(ip, ip6_hdr, ip6_nxt)] == 0))
+			l4_offset = ipoib_ipv6_l4_offset(ip, len);
+	}
+	m->ol_flags |= ipoib_verify_l4(chain ? m : NULL, ip, l2_len, v4, l4_offset, len, udp);
+}
+
+static __rte_noinline __rte_unused void
+ipoib_verify_any(struct rte_mbuf *m, const uint8_t *ip, size_t l2_len, uint64_t offloads)
+{
+	const bool v4 = RTE_ETH_IS_IPV4_HDR(m->packet_type);
+
+	ipoib_verify(m, ip, l2_len, m->nb_segs != 1, v4,
+		     v4 ? rte_ipv4_hdr_len((const void *)ip) : IPOIB_IPV6_LEN, offloads);
+}
+
 /* Sets the checksum flags of a received packet, for the given RTE_ETH_RX_OFFLOAD_* bits. */
 static __rte_always_inline void
 ipoib_verify_checksums(struct rte_mbuf *m, size_t l2_len, uint64_t offloads)
 {
 	const uint8_t *ip = rte_pktmbuf_mtod_offset(m, const uint8_t *, l2_len);
-	const uint32_t l4_type = m->packet_type & RTE_PTYPE_L4_MASK;
-	const bool v4 = RTE_ETH_IS_IPV4_HDR(m->packet_type), udp = l4_type == RTE_PTYPE_L4_UDP;
-	size_t l4_offset = IPOIB_IPV6_LEN, len;
-	uint64_t flags = 0;
 
-	if (v4) {
-		l4_offset = (ip[0] & RTE_IPV4_HDR_IHL_MASK) * RTE_IPV4_IHL_MULTIPLIER;
-		if (offloads & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM)
-			flags = rte_ipoib_cksum_fold(ipoib_ipv4_header_sum(ip, l4_offset)) == 0xffff
-					? RTE_MBUF_F_RX_IP_CKSUM_GOOD
-					: RTE_MBUF_F_RX_IP_CKSUM_BAD;
-	}
-	if (udp ? offloads & RTE_ETH_RX_OFFLOAD_UDP_CKSUM
-		: l4_type == RTE_PTYPE_L4_TCP && (offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM)) {
-		if (v4) {
-			len = be16toh(ipoib_load16(IPOIB_FIELD(ip, rte_ipv4_hdr, total_length)));
-		} else {
-			len = l4_offset + be16toh(ipoib_load16(IPOIB_FIELD(ip, ip6_hdr, ip6_plen)));
-			if (unlikely(ipoib_ipv6_ptypes[*IPOIB_FIELD(ip, ip6_hdr, ip6_nxt)] == 0))
-				l4_offset = ipoib_ipv6_l4_offset(ip, len);
-		}
-		flags |= ipoib_verify_l4(m, ip, l2_len, v4, l4_offset, len, udp);
-	}
-	m->ol_flags |= flags;
+	if (likely(RTE_ETH_IS_IPV4_HDR(m->packet_type) && ip[0] == RTE_IPV4_VHL_DEF &&
+		   m->nb_segs == 1))
+		ipoib_verify(m, ip, l2_len, false, true, IPOIB_IPV4_LEN, offloads);
+	else
+		ipoib_verify_any(m, ip, l2_len, offloads);
 }
 
 #endif /* IPOIB_RXTX_OFFLOAD_H */

@@ -57,6 +57,7 @@ ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf)
 	struct ipoib_receiver *rx = &rxq->own;
 	const struct ipoib_pools *pools = &rx->pools;
 	uint32_t copied = pools->nb_small > 0 ? pools->small[pools->nb_small - 1].limit : 0;
+	uint32_t smallest = pools->nb_small > 0 ? pools->small[0].limit : 0;
 	uint32_t least = RTE_MAX(copied + 1, rxq->l2_len + IPOIB_PARSE_MIN_LEN) - rxq->l2_len;
 
 	rx->conf = *conf;
@@ -68,6 +69,9 @@ ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf)
 		uint32_t most = RTE_MIN(rq->buf_len - RTE_PKTMBUF_HEADROOM, conf->mtu);
 
 		rq->plain = (struct ipoib_lengths){least, most >= least ? most - least + 1 : 0};
+		rq->longest_copy = smallest < rxq->l2_len + IPOIB_PARSE_MIN_LEN
+					   ? 0
+					   : RTE_MIN(smallest - rxq->l2_len, most);
 		rq->longest = RTE_MIN(rq->capacity, conf->mtu);
 	}
 }
@@ -111,9 +115,9 @@ ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 void
 ipoib_rx_bridge(const struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 {
-	for (size_t i = 0; i < n; i++) {
-		uint8_t *frame = rte_pktmbuf_mtod(pkts[i], uint8_t *);
-		const uint32_t ptype = pkts[i]->packet_type;
+	for (struct rte_mbuf **end = pkts + n; pkts != end; pkts++) {
+		uint8_t *frame = rte_pktmbuf_mtod(*pkts, uint8_t *);
+		const uint32_t ptype = (*pkts)->packet_type;
 		const struct ipoib_local_ip *local;
 		uint64_t mac;
 

@@ -19,13 +19,14 @@
 #define MAX_DROPS 256
 
 /*
- * The loop is compiled for each framing and each of these. A plain run takes from a UD ring what
- * has no GRH and keeps its one buffer, and so has no call, and all that changes in registers.
+ * The loop is compiled for each framing and each of these, so that a packet pays only for what its
+ * burst uses. The first two have no call, and all that changes stays in registers.
  */
 enum run {
-	RUN_PLAIN,
+	RUN_PLAIN,     /* From a UD ring, what has no GRH and keeps its one buffer. */
+	RUN_COPYBREAK, /* That, and what is copied into the smallest pool. */
 	RUN_UD,
-	RUN_SHARED
+	RUN_SHARED,
 };
 
 /*
@@ -80,8 +81,16 @@ receive(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, 
 	const bool shared = run == RUN_SHARED;
 	struct rte_mbuf **spare, **next = pkts, **end;
 	struct ipoib_rq_walk walk;
-	size_t bytes = 0;
+	struct rte_mbuf **small = NULL;
+	size_t bytes = 0, longest_copy = 0;
 
+	if (run == RUN_COPYBREAK) {
+		if (unlikely(rx->small->count < RTE_MIN(n, (size_t)IPOIB_SPARES_BATCH)))
+			ipoib_rx_fetch(rx->small);
+		small = &rx->small->mbufs[rx->small->count];
+		n = RTE_MIN(n, rx->small->count);
+		longest_copy = rq->longest_copy;
+	}
 	if (unlikely(rq->spares.count < RTE_MIN(n, (size_t)IPOIB_SPARES_BATCH)))
 		ipoib_rx_fetch(&rq->spares);
 	spare = &rq->spares.mbufs[rq->spares.count];
@@ -112,6 +121,13 @@ receive(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, 
 		if (as_it_is) {
 			ipoib_mbuf_rearm(m, rq->spares.rearm, l2_len + len);
 			*walk.elt = *--spare;
+		} else if (run == RUN_COPYBREAK) {
+			if (unlikely(len - IPOIB_PARSE_MIN_LEN >
+				     longest_copy - IPOIB_PARSE_MIN_LEN))
+				break;
+			m = *--small;
+			ip = ipoib_rx_copy_short(m, ip, len);
+			ipoib_mbuf_rearm(m, rx->small->rearm, l2_len + len);
 		} else {
 			if (unlikely(len - IPOIB_PARSE_MIN_LEN > rq->longest - IPOIB_PARSE_MIN_LEN))
 				break;
@@ -137,23 +153,28 @@ receive(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, 
 		*next = m;
 	}
 	n = next - pkts;
+	if (run == RUN_COPYBREAK) {
+		ipoib_count(rx->counters, IPOIB_RX_COPYBREAK,
+			    &rx->small->mbufs[rx->small->count] - small);
+		rx->small->count = small - rx->small->mbufs;
+	}
 	rq->spares.count = spare - rq->spares.mbufs;
 	ipoib_rq_walk_end(rq, n, shared);
 	ipoib_count(rx->traffic, IPOIB_RX_BYTES, bytes);
 	return n;
 }
 
-#define DEFINE_RX_RUN(name, run, native)                                                           \
+#define DEFINE_RX_RUN(name, run)                                                                   \
 	static __rte_noinline size_t name(struct ipoib_receiver *rx, struct ipoib_rq *rq,          \
 					  struct rte_mbuf **pkts, size_t n)                        \
 	{                                                                                          \
-		return receive(rx, rq, pkts, n, run, native);                                      \
+		return rx->conf.native ? receive(rx, rq, pkts, n, run, true)                       \
+				       : receive(rx, rq, pkts, n, run, false);                     \
 	}
 
-DEFINE_RX_RUN(receive_ud_ether, RUN_UD, false)
-DEFINE_RX_RUN(receive_ud_native, RUN_UD, true)
-DEFINE_RX_RUN(receive_shared_ether, RUN_SHARED, false)
-DEFINE_RX_RUN(receive_shared_native, RUN_SHARED, true)
+DEFINE_RX_RUN(receive_copybreak, RUN_COPYBREAK)
+DEFINE_RX_RUN(receive_ud, RUN_UD)
+DEFINE_RX_RUN(receive_shared, RUN_SHARED)
 
 /* Takes completions of any kind, of which one must be waiting. */
 static __rte_noinline size_t
@@ -165,12 +186,7 @@ receive_all(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pk
 		enum ipoib_rx_outcome outcome;
 		size_t taken;
 
-		if (rq->shared)
-			taken = (rx->conf.native ? receive_shared_native : receive_shared_ether)(
-				rx, rq, &pkts[got], n - got);
-		else
-			taken = (rx->conf.native ? receive_ud_native
-						 : receive_ud_ether)(rx, rq, &pkts[got], n - got);
+		taken = (rq->shared ? receive_shared : receive_ud)(rx, rq, &pkts[got], n - got);
 		got += taken;
 		if (likely(taken > 0))
 			continue;
@@ -183,42 +199,22 @@ receive_all(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pk
 	return got;
 }
 
-static __rte_always_inline size_t
-end_poll(struct ipoib_receiver *rx, struct ipoib_rq *rq, size_t got)
+/* A completion must be waiting. */
+static __rte_noinline size_t
+drain(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
 {
+	size_t got = 0;
+
+	if (likely(rq->longest_copy == 0) && !rq->shared)
+		got = rx->conf.native ? receive(rx, rq, pkts, n, RUN_PLAIN, true)
+				      : receive(rx, rq, pkts, n, RUN_PLAIN, false);
+	else if (!rq->shared && ipoib_rx_nb_small(rx, &rx->pools) > 0)
+		got = receive_copybreak(rx, rq, pkts, n);
+	if (got < n && ipoib_rq_pending(rq))
+		got += receive_all(rx, rq, &pkts[got], n - got);
 	ipoib_count(rx->traffic, IPOIB_RX_PACKETS, got);
 	ipoib_rx_commit(rx, rq);
 	return got;
-}
-
-static __rte_always_inline size_t
-drain_ud(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n,
-	 bool native)
-{
-	size_t got = receive(rx, rq, pkts, n, RUN_PLAIN, native);
-
-	if (got < n && ipoib_rq_pending(rq))
-		got += receive_all(rx, rq, &pkts[got], n - got);
-	return end_poll(rx, rq, got);
-}
-
-static __rte_noinline size_t
-drain_ether(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
-{
-	return drain_ud(rx, rq, pkts, n, false);
-}
-
-static __rte_noinline size_t
-drain_native(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
-{
-	return drain_ud(rx, rq, pkts, n, true);
-}
-
-/* A completion must be waiting. */
-static __rte_always_inline size_t
-drain(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
-{
-	return rx->conf.native ? drain_native(rx, rq, pkts, n) : drain_ether(rx, rq, pkts, n);
 }
 
 static __rte_always_inline size_t
@@ -228,7 +224,7 @@ poll_ring(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts
 		return 0;
 	if (unlikely(rx->pools.own_small))
 		ipoib_rx_watch_fast_free(rx);
-	return rq->shared ? end_poll(rx, rq, receive_all(rx, rq, pkts, n)) : drain(rx, rq, pkts, n);
+	return drain(rx, rq, pkts, n);
 }
 
 /* The rings take turns at being first, so that a busy one cannot shut out the others. */
@@ -291,8 +287,8 @@ offload(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
 	const uint64_t checksums = rxq->checksums;
 	const size_t l2_len = rxq->l2_len;
 
-	for (size_t i = 0; i < n; i++)
-		ipoib_verify_checksums(pkts[i], l2_len, checksums);
+	for (struct rte_mbuf **next = pkts; next != pkts + n; next++)
+		ipoib_verify_checksums(*next, l2_len, checksums);
 	return rxq->gro != NULL && n > 1 ? rte_ipoib_gro_burst(rxq->gro, pkts, n) : n;
 }
 

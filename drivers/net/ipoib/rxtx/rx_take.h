@@ -15,6 +15,17 @@ ipoib_rx_fetch(struct ipoib_spares *spares)
 	return ipoib_spares_fetch(spares);
 }
 
+/* Copies a packet of 28 bytes or more to its place in m, which it returns. */
+static __rte_always_inline uint8_t *
+ipoib_rx_copy_short(struct rte_mbuf *m, const uint8_t *ip, size_t len)
+{
+	uint8_t *to = ipoib_rq_packet(m);
+
+	/* What lies before a packet is about to be overwritten, so it can come along. */
+	ipoib_copy_short(to - IPOIB_HDR_LEN, ip - IPOIB_HDR_LEN, IPOIB_HDR_LEN + len);
+	return to;
+}
+
 /* Copybreak: copies a packet into the smallest pool that takes its frame and has an mbuf. */
 static __rte_always_inline struct rte_mbuf *
 ipoib_rx_copy_small(struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct rte_mbuf **elt,
@@ -30,11 +41,8 @@ ipoib_rx_copy_small(struct ipoib_receiver *rx, const struct ipoib_rq *rq, struct
 		    (unlikely(spares->count == 0) && !ipoib_rx_fetch(spares) && spares->count == 0))
 			continue;
 		m = spares->mbufs[--spares->count];
-		/* What lies before a packet is about to be overwritten, so it can come along. */
 		if (likely(len >= IPOIB_PARSE_MIN_LEN && RTE_PKTMBUF_HEADROOM + len <= rq->buf_len))
-			ipoib_copy_short(ipoib_rq_packet(m) - IPOIB_HDR_LEN,
-					 ipoib_rq_packet(*elt) - IPOIB_HDR_LEN,
-					 IPOIB_HDR_LEN + len);
+			ipoib_rx_copy_short(m, ipoib_rq_packet(*elt), len);
 		else
 			ipoib_rq_read(rq, elt - rq->elts, len, ipoib_rq_packet(m));
 		ipoib_mbuf_rearm(m, spares->rearm, frame_len);

@@ -79,7 +79,8 @@ ipoib_tx_begin_whole(const struct ipoib_tx_pkt *pkt, struct ipoib_wqe *wqe)
 
 /*
  * Adds a range to a WQE: a pointer for each segment, and copies from where that is not possible.
- * Moves past the range, and sets *refers if the adapter will read the mbuf.
+ * Moves past the range, and sets *refers if the adapter will read the mbuf. With refers NULL it
+ * takes only what it can point to without a call.
  */
 static __rte_always_inline bool
 ipoib_tx_gather(struct ipoib_txq *txq, struct ipoib_sq *sq, struct ipoib_wqe *wqe,
@@ -95,16 +96,19 @@ ipoib_tx_gather(struct ipoib_txq *txq, struct ipoib_sq *sq, struct ipoib_wqe *wq
 		if (likely(len - n <=
 			   (ipoib_sq_pointers_left(sq, wqe) - 1) * IPOIB_BOUNCE_RC_SIZE)) {
 			region = ipoib_mr_cache_hit(&txq->regions, (uintptr_t)bytes, n);
-			if (unlikely(region == NULL))
+			if (unlikely(region == NULL) && refers != NULL)
 				region = ipoib_tx_find_region(txq, bytes, n);
 		}
 		if (unlikely(region == NULL)) {
+			if (refers == NULL)
+				return false;
 			wqe->size = ipoib_tx_bounce(txq, sq, *wqe, *at, len);
 			at->offset += len;
 			return wqe->size != 0;
 		}
 		ipoib_sq_add_pointer(sq, wqe, bytes, n, region->lkey);
-		*refers = true;
+		if (refers != NULL)
+			*refers = true;
 	}
 	return true;
 }

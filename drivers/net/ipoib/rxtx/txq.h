@@ -61,7 +61,7 @@ struct __rte_cache_aligned ipoib_txq {
 	bool needs_service; /* The control plane should call ipoib_txq_service(). */
 	bool backlogged;
 	bool congested; /* A held packet waits only for room. */
-	bool checks;	/* The port bridges or has connections, or packets are held. */
+	bool checks;	/* The port has connections, or packets are held. */
 	uint16_t index;
 	struct ipoib_sq *sq;
 	struct ipoib_tables *tables;
@@ -143,7 +143,7 @@ ipoib_txq_free_spent(struct ipoib_txq *txq)
 static inline void
 ipoib_txq_update_checks(struct ipoib_txq *txq)
 {
-	txq->checks = txq->conf.bridging || txq->conf.connected || txq->hold.count > 0;
+	txq->checks = txq->conf.connected || txq->hold.count > 0;
 }
 
 /* Makes what a queue needs beyond its ring, in zeroed memory with nb_desc and socket set. */

@@ -10,16 +10,16 @@
 
 struct batch {
 	struct rte_mempool *pool;
-	size_t count;
 	void *mbufs[BATCH];
 };
 
-static __rte_noinline void
-flush(struct batch *batch)
+/* Frees the mbufs before "end", and returns the new end. */
+static __rte_noinline void **
+flush(struct batch *batch, void **end)
 {
-	if (batch->count > 0)
-		rte_mempool_put_bulk(batch->pool, batch->mbufs, batch->count);
-	batch->count = 0;
+	if (end != batch->mbufs)
+		rte_mempool_put_bulk(batch->pool, batch->mbufs, end - batch->mbufs);
+	return batch->mbufs;
 }
 
 /* Two batches serve the usual mixes: headers and payload, small and large, or two ports' pools. */
@@ -27,28 +27,33 @@ void
 ipoib_mbuf_free_mixed(struct rte_mbuf *const *pkts, size_t n)
 {
 	struct batch first, second;
+	void **first_end = first.mbufs, **second_end = second.mbufs;
 
 	first.pool = pkts[0]->pool;
 	second.pool = NULL;
-	first.count = second.count = 0;
 	for (struct rte_mbuf *const *end = pkts + n; pkts != end; pkts++) {
 		struct rte_mbuf *m = *pkts, *next;
 
 		do {
-			struct batch *batch = m->pool == first.pool ? &first : &second;
-
 			next = m->next;
 			if (unlikely(rte_pktmbuf_prefree_seg(m) == NULL))
 				continue;
-			if (unlikely(batch->pool != m->pool || batch->count == BATCH)) {
-				flush(batch);
-				batch->pool = m->pool;
+			if (m->pool == first.pool) {
+				*first_end++ = m;
+				if (unlikely(first_end == first.mbufs + BATCH))
+					first_end = flush(&first, first_end);
+				continue;
 			}
-			batch->mbufs[batch->count++] = m;
+			if (unlikely(m->pool != second.pool ||
+				     second_end == second.mbufs + BATCH)) {
+				second_end = flush(&second, second_end);
+				second.pool = m->pool;
+			}
+			*second_end++ = m;
 		} while ((m = next) != NULL);
 	}
-	flush(&first);
-	flush(&second);
+	flush(&first, first_end);
+	flush(&second, second_end);
 }
 
 void
