@@ -27,13 +27,14 @@ def row(name: str, *cells: str) -> str:
     return (f"{name:<30}" + "".join(f"{cell:>14}" for cell in cells)).rstrip() + "\n"
 
 
-def table(title: str, cases: Sequence[cost.Case], costs: cost.Costs) -> str:
+def table(title: str, cases: Sequence[cost.Case], costs: cost.Costs, targets: bool = False) -> str:
     def cell(case: cost.Case, path: str) -> str:
         return " + ".join(f"{costs[case.name, path, way]:.0f}" for way in case.directions)
 
-    text = row(f"{title}, Rx + Tx", *cost.paths())
+    text = row(f"{title}, Rx + Tx", *cost.paths(), "target" * targets)
     for case in cases:
-        text += row(case.name, *(cell(case, path) for path in cost.paths()))
+        text += row(case.name, *(cell(case, path) for path in cost.paths()),
+                    " + ".join(map(str, case.targets)) if targets and case.targets else "")
     text += "".join(row(f"Plain on {floor}", cell(cost.PLAIN, floor)) for floor in cost.FLOORS)
     print(text, flush=True)
     return text
@@ -77,7 +78,7 @@ def main() -> None:
     with Site(hosts=1, partitions=cost.PARTITIONS) as site, Bed(site, quiet=True) as bed:
         counts = (cost.instructions(bed, counted, cost.paths())
                   | cost.instructions(bed, [cost.PLAIN], cost.FLOORS))
-        report = [table("Instructions", counted, counts),
+        report = [table("Instructions", counted, counts, targets=True),
                   table("TSC cycles", timed, cost.cycles(bed, timed, cost.paths())
                         | cost.cycles(bed, [cost.PLAIN], cost.FLOORS))]
     if os.environ.get("IPOIB_RECORD") == "1":

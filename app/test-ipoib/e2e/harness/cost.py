@@ -64,7 +64,7 @@ class Setup:
 @dataclass(frozen=True)
 class Case:
     name: str
-    limits: Optional[tuple[int, int]] = None  # of Rx and Tx, in instructions on the vector path
+    targets: Optional[tuple[int, int]] = None  # of Rx and Tx, in instructions on the vector path
     setup: Setup = Setup()
     sizes: tuple[int, ...] = (50,)  # of the IP packets, in turn
     burst: int = BURST  # 0 for polls that find nothing
@@ -109,7 +109,7 @@ CASES = [
     Case("An empty poll", burst=0),
 ]
 FULL_SUBNET = Case("48,000 peers", setup=Setup(peers=48000))
-COLD = replace(PLAIN, name="Plain, beyond L2", limits=None, cold=True)
+COLD = replace(PLAIN, name="Plain, beyond L2", targets=None, cold=True)
 
 
 def name_of(key: tuple[str, str, str]) -> str:
@@ -238,6 +238,7 @@ class Subject:
         size = case.sizes[number % len(case.sizes)]
         if case.protocol == packets.TCP:
             return packets.tcp(src, dst, bytes(MSS * (SEGMENTS if sending else 1)),
+                               sport=1024 + number // (1 if sending else SEGMENTS) % 64,
                                seq=number * MSS, ident=number)
         if case.protocol != packets.UDP:
             return packets.ip(src, dst, case.protocol, packets.pattern(size - 20, number))

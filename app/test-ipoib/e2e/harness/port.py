@@ -14,7 +14,7 @@ from .agent import TIMEOUT, Agent, Counts, Job, Pool, Reply
 from .netns import Namespace
 from .wait import wait_for
 
-# The most mbufs of a pool that a receive ring keeps at hand, besides those that it has posted.
+# The most mbufs of a pool that a receive ring keeps at hand, with bursts of up to 32.
 SPARES = 63
 
 

@@ -12,6 +12,8 @@
 #include "util/bytes.h"
 
 #define IPOIB_SPARES_BATCH 32
+/* A burst fetches until there are as many as it asks for, or this many. */
+#define IPOIB_SPARES_WANTED 64
 
 /* An mbuf's rearm_data and the ol_flags behind it, for one store. */
 typedef uint64_t ipoib_rearm __attribute__((vector_size(16)));
@@ -20,7 +22,7 @@ struct ipoib_spares {
 	ipoib_rearm rearm; /* Of a received frame in one segment. */
 	struct rte_mempool *pool;
 	size_t count;
-	struct rte_mbuf *mbufs[2 * IPOIB_SPARES_BATCH];
+	struct rte_mbuf *mbufs[IPOIB_SPARES_WANTED + IPOIB_SPARES_BATCH];
 };
 
 static inline bool
@@ -52,14 +54,14 @@ ipoib_spares_free(struct ipoib_spares *spares)
 	spares->count = 0;
 }
 
-/* Adds a batch to fewer than that, or else what the pool has left. Returns false in that case. */
+/* Adds a batch, or else what the pool has left. Returns false in that case. */
 static __rte_always_inline bool
 ipoib_spares_fetch(struct ipoib_spares *spares)
 {
 	struct rte_mempool_cache *cache = rte_mempool_default_cache(spares->pool, rte_lcore_id());
 	void *batch[IPOIB_SPARES_BATCH];
 
-	RTE_ASSERT(spares->count < IPOIB_SPARES_BATCH);
+	RTE_ASSERT(spares->count < IPOIB_SPARES_WANTED);
 	/* Knowing that the cache has a batch, the compiler makes a few moves of the mempool's
 	 * loops. */
 	if (likely(cache != NULL && cache->len >= RTE_DIM(batch)) &&

@@ -85,16 +85,12 @@ receive(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, 
 	size_t bytes = 0, longest_copy = 0;
 
 	if (run == RUN_COPYBREAK) {
-		if (unlikely(rx->small->count < RTE_MIN(n, (size_t)IPOIB_SPARES_BATCH)))
-			ipoib_rx_fetch(rx->small);
+		n = ipoib_rx_top_up(rx->small, n);
 		small = &rx->small->mbufs[rx->small->count];
-		n = RTE_MIN(n, rx->small->count);
 		longest_copy = rq->longest_copy;
 	}
-	if (unlikely(rq->spares.count < RTE_MIN(n, (size_t)IPOIB_SPARES_BATCH)))
-		ipoib_rx_fetch(&rq->spares);
+	n = ipoib_rx_top_up(&rq->spares, n);
 	spare = &rq->spares.mbufs[rq->spares.count];
-	n = RTE_MIN(n, rq->spares.count);
 	walk = ipoib_rq_walk(rq, &n, shared);
 	for (end = pkts + n; next != end; next++, ipoib_rq_walk_next(rq, &walk, shared)) {
 		const struct rte_pmd_ipoib_hdr *hdr;

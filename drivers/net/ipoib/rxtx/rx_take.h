@@ -15,6 +15,17 @@ ipoib_rx_fetch(struct ipoib_spares *spares)
 	return ipoib_spares_fetch(spares);
 }
 
+/* Returns how many of n spares there are. */
+static __rte_always_inline size_t
+ipoib_rx_top_up(struct ipoib_spares *spares, size_t n)
+{
+	if (likely(spares->count >= n))
+		return n;
+	while (spares->count < RTE_MIN(n, (size_t)IPOIB_SPARES_WANTED) && ipoib_rx_fetch(spares))
+		;
+	return RTE_MIN(n, spares->count);
+}
+
 /* Copies a packet of 28 bytes or more to its place in m, which it returns. */
 static __rte_always_inline uint8_t *
 ipoib_rx_copy_short(struct rte_mbuf *m, const uint8_t *ip, size_t len)

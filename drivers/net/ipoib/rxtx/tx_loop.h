@@ -109,6 +109,7 @@ send_run(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n, bool native, u
 	struct ipoib_sq sq = *txq->sq;
 	const size_t longest_inline =
 		RTE_MIN(sq.mtu, RTE_MAX(sq.max_inline, IPOIB_HDR_LEN) - IPOIB_HDR_LEN);
+	uint64_t *counters;
 	size_t bytes = 0;
 
 	for (end = pkts + RTE_MIN(n, (size_t)sq.credit); next != end; next++) {
@@ -149,9 +150,10 @@ send_run(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n, bool native, u
 	}
 	RTE_ASSERT(spent <= txq->spent + txq->max_spent);
 	ipoib_sq_write_back(txq->sq, &sq, next - pkts);
-	ipoib_count(txq->counters, IPOIB_TX_PACKETS, next - pkts);
-	ipoib_count(txq->counters, IPOIB_TX_BYTES, bytes);
-	ipoib_count(txq->counters, IPOIB_TX_INLINED, spent - txq->spent_end);
+	counters = txq->counters;
+	ipoib_count(counters, IPOIB_TX_INLINED, spent - txq->spent_end);
+	ipoib_count(counters, IPOIB_TX_PACKETS, next - pkts);
+	ipoib_count(counters, IPOIB_TX_BYTES, bytes);
 	txq->spent_end = spent;
 	return next - pkts;
 }

@@ -134,6 +134,8 @@ note_neigh(struct ipoib_txq *txq, struct ipoib_frame *frame)
 
 	if (!frame->job->noted) {
 		frame->job->noted = ipoib_requests_post(requests, &request);
+		if (!frame->job->noted)
+			return IPOIB_WAIT;
 		if (request.mac != 0)
 			frame->job->ticket = ipoib_requests_ticket(requests);
 	}
