@@ -5,6 +5,7 @@
 agent_sources = files(
         'bridge.c',
         'ethdev.c',
+        'fast_free.c',
         'frames.c',
         'hold_up.c',
         'jobs.c',
@@ -23,10 +24,9 @@ agent_sources = files(
 if cc.has_header('valgrind/callgrind.h')
     agent_sources += files('../bench/datapath.c', '../bench/receive.c', '../bench/send.c')
 endif
-agent_deps = [ipoib_dep, ibverbs, mlx5, numa, rdmacm, threads]
+agent_deps = [dpdk_sdk, ipoib_dep, ibverbs, mlx5, numa, rdmacm, threads]
 
 built_files += executable('ipoib-test-agent', agent_sources,
-        c_args: '-DALLOW_EXPERIMENTAL_API',
         dependencies: agent_deps)
 
 # It replaces the allocator, as a sanitizer does.

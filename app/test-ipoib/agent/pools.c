@@ -64,9 +64,9 @@ AGENT_COMMAND(pool_create)
 
 	if (name == NULL)
 		return -EINVAL;
-	if (rte_pktmbuf_pool_create(name, arg_int("count", 0), arg_int("cache", 0),
-				    arg_int("private", 0), arg_int("room", 0),
-				    arg_int("socket", SOCKET_ID_ANY)) == NULL)
+	if (rte_pktmbuf_pool_create_by_ops(
+		    name, arg_int("count", 0), arg_int("cache", 0), arg_int("private", 0),
+		    arg_int("room", 0), arg_int("socket", SOCKET_ID_ANY), arg_text("ops")) == NULL)
 		return -rte_errno;
 	return 0;
 }

@@ -62,18 +62,16 @@ def test_csum_mode_with_checksum_and_segmentation_offload(beside_a_peer):
 def test_modes_that_only_send_or_only_receive(beside_a_peer):
     pmd, peer = beside_a_peer
     sink = peer.sink()
-    forwarding(pmd, "rxonly")
-    for _ in range(20):
-        to_testpmd(peer, packets.udp(B, A, size=1000))
-    wait_for(lambda: pmd.xstats()["rx_good_bytes"] >= 20 * 1014, "the packets")
-
     for mode in ("txonly", "flowgen"):
         pmd.command("stop")
         before = peer.stats()["ipackets"]
         forwarding(pmd, mode)
         wait_for(lambda: peer.stats()["ipackets"] > before + 2000, f"packets of {mode}")
-    pmd.command("stop")
+    forwarding(pmd, "rxonly")
     sink.stop()
+    for _ in range(20):
+        to_testpmd(peer, packets.udp(B, A, size=1000))
+    wait_for(lambda: pmd.xstats()["rx_good_bytes"] >= 20 * 1014, "the packets")
 
 
 def test_icmpecho_answers_linux_with_no_device_argument(subnet, linux):

@@ -192,3 +192,10 @@ def test_nothing_is_left_after(bed, datapath, how):
     assert cycle() == cycle()
     assert pool.in_use() == 0
     wait_for(lambda: bed.lab.objects("h1") == idle, "the verbs objects to go")
+
+
+def test_rings_have_the_size_that_was_asked_for(bed, datapath):
+    port = bed.port("h1", rx_descriptors=96, tx_descriptors=64)
+    assert port.pool.in_use() == 96
+    assert port.call("rx_queue_info", queue=0)["descriptors"] == 96
+    assert port.call("tx_queue_info", queue=0)["descriptors"] == 64

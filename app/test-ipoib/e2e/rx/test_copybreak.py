@@ -6,7 +6,7 @@
 import pytest
 
 from harness import packets
-from harness.port import SPARES, Rss, pump
+from harness.port import SPARES, Port, Rss, pump
 from harness.wait import wait_for
 
 RING = 128
@@ -95,6 +95,22 @@ def test_the_device_argument_makes_a_pool_like_the_application_s(bed, sender):
     assert [frame.pool == port.pool.name for frame in got] == [False, False, True]
     assert {frame.private for frame in got} == {48}
     assert got[0].headroom >= 128 - port.l2_len
+
+
+@pytest.mark.parametrize("first", ["copybreak", "fast free"])
+def test_it_makes_no_small_mbuf_beside_a_port_with_fast_free(make_bed, first):
+    bed = make_bed()
+    sender, other = bed.port("h1"), Port(bed.agent("h2"), "net_null")
+    other.call("claim_fast_free", on=first == "fast free")
+    port = bed.port("h2", copybreak=256)
+
+    def is_copied():
+        sender.send_to(port, udp(60))
+        return port.receive()[0].pool != port.pool.name
+    assert is_copied() == (first == "copybreak")
+    other.call("claim_fast_free", on=True)
+    assert not is_copied() and not is_copied()
+    assert port.agent.log().count("MBUF_FAST_FREE") == 1
 
 
 def test_translated_packets_survive_it(bed, wire, datapath):

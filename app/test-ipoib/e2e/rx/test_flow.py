@@ -159,3 +159,11 @@ def test_a_packet_comes_in_an_mbuf_of_its_queue_s_pool(bed, datapath, framing):
     assert sorted(frame.packet for frame in got) == sorted(sent)
     assert {(frame.queue, frame.pool) for frame in got} == {(q, pools[q].name) for q in range(3)}
     assert all(frame.ol_flags & Flag.RX_RSS_HASH and frame.packet_type for frame in got)
+
+
+def test_bulk_replies_reach_a_qp_that_only_sends(bed, wire, datapath):
+    port, node = bed.port("h1", tx_queues=2), wire.node()
+    port.send_to(node.address, packets.udp("10.0.0.1", node.ip), queue=1)
+    replies = [packets.udp(node.ip, "10.0.0.1", size=100 + n) for n in range(200)]
+    node.send(port, *replies, qpn=wire.receive().sqpn)
+    assert [m.packet for m in port.receive(len(replies))] == replies
