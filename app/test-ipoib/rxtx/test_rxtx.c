@@ -359,6 +359,21 @@ test_the_control_thread_saves_a_ring_of_packets_and_counts_the_rest(void)
 	return TEST_SUCCESS;
 }
 
+static int
+test_a_saved_frame_gets_one_of_the_spares_if_the_pool_is_empty(void)
+{
+	struct rte_mbuf *hoard;
+
+	open_rig((struct rig_conf){0});
+	TEST_ASSERT_EQUAL(give(1, LONG), poll_all(NULL), "the packet that fetches spares");
+	hoard = exhaust(rig_pools[0]);
+	give(1, LONG);
+	TEST_ASSERT(ipoib_receiver_stand_in(&rig->rxq.own), "not saved");
+	TEST_ASSERT_EQUAL(poll_all(NULL), 1, "the saved frame");
+	rte_pktmbuf_free(hoard);
+	return TEST_SUCCESS;
+}
+
 #define CASE(name) TEST_CASE_ST(NULL, close_rig, name)
 
 static struct unit_test_suite suite = {
@@ -379,6 +394,7 @@ static struct unit_test_suite suite = {
 			CASE(test_small_packets_pass_large_ones_that_find_no_mbuf),
 			CASE(test_only_a_ring_that_was_full_is_reported),
 			CASE(test_the_control_thread_saves_a_ring_of_packets_and_counts_the_rest),
+			CASE(test_a_saved_frame_gets_one_of_the_spares_if_the_pool_is_empty),
 			TEST_CASES_END(),
 		},
 };

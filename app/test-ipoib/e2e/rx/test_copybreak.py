@@ -113,6 +113,14 @@ def test_it_makes_no_small_mbuf_beside_a_port_with_fast_free(make_bed, first):
     assert port.agent.log().count("MBUF_FAST_FREE") == 1
 
 
+def test_a_packet_from_before_the_first_poll_heeds_fast_free_too(bed, wire):
+    port, node = bed.port("h2", copybreak=256, ip="10.0.0.2"), wire.node()
+    Port(bed.agent("h2"), "net_null").call("claim_fast_free", on=True)
+    node.send(port, udp(60), packets.arp(1, node.address, node.ip, "10.0.0.2"))
+    port.wait_xstat("rx_answered")
+    assert port.receive()[0].pool == port.pool.name
+
+
 def test_translated_packets_survive_it(bed, wire, datapath):
     port, node = bed.port("h2", copybreak=256), wire.node()
     node.send(port, packets.advertisement(node.address, "fd00::2", "fd00::1"))

@@ -204,8 +204,11 @@ reset(struct ipoib_ud_qp *ud, enum ipoib_rx_counter unread)
 	/* The verbs library withdraws a QP's completions when it resets it. */
 	if (ud->txq != NULL)
 		ipoib_txq_halt(ud->txq, &ud->sq);
-	if (ud->rx != NULL)
+	if (ud->rx != NULL) {
+		/* A QP in error takes no packet between the count and the reset. */
+		ibv_modify_qp(ud->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
 		ipoib_count(ud->rx->counters, unread, ipoib_rq_discard(&ud->rq));
+	}
 	ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);
 	/* The buffers are about to be freed, so a passing failure is worth a second try. */
 	if (ret != 0)

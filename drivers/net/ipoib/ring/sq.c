@@ -361,8 +361,10 @@ loss_of(const struct ipoib_sq *sq, uint32_t first, uint32_t wqes)
 static void
 write_off(struct ipoib_sq *sq, uint32_t but)
 {
-	complete(sq, (struct ipoib_sq_mark){ipoib_sq_posted(sq) - but,
-					    but == 0 ? sq->elts_head : sq->elts_done});
+	/* Those have at most one mbuf each. More must not stay, since credit counts only WQEs. */
+	const uint32_t kept = RTE_MIN(but, sq->elts_head - sq->elts_done);
+
+	complete(sq, (struct ipoib_sq_mark){ipoib_sq_posted(sq) - but, sq->elts_head - kept});
 	sq->marks_tail = sq->marks_head;
 	sq->rung = sq->signal_at = sq->done;
 	sq->marked_elts = sq->elts_done;

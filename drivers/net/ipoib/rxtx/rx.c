@@ -86,20 +86,42 @@ ipoib_rx_ring_trouble(struct ipoib_receiver *rx, const struct ipoib_rq *rq)
 		ipoib_requests_kick(&rx->tables->requests);
 }
 
+/* The pool's last mbufs may lie among the spares. */
+static struct rte_mbuf *
+restore(struct ipoib_receiver *rx, const struct ipoib_saved_frame *saved)
+{
+	struct rte_mbuf *m = ipoib_rx_from_bytes(rx, saved->bytes, saved->len);
+
+	if (m != NULL)
+		return m;
+	for (unsigned int i = 0; i < rx->nb_rings; i++)
+		ipoib_spares_free(&rx->rings[i]->spares);
+	return ipoib_rx_from_bytes(rx, saved->bytes, saved->len);
+}
+
 size_t
 ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 {
 	struct ipoib_saved_frame *saved;
 	size_t got = 0;
 
+	if (rx->pools.own_small)
+		ipoib_rx_watch_fast_free(rx);
 	(void)__atomic_exchange_n(&rx->has_saved, false, __ATOMIC_SEQ_CST);
 	while (got < n && rte_ring_dequeue_bulk_start(rx->saved, (void **)&saved, 1, NULL) != 0) {
-		struct rte_mbuf *m = ipoib_rx_from_bytes(rx, saved->bytes, saved->len);
+		struct rte_mbuf *m = restore(rx, saved);
+		/* It must not hold up packets that have other pools to go to. */
+		const bool waits = m == NULL && ipoib_rx_nb_small(rx, &rx->pools) == 0 &&
+				   (rx->spread == NULL || rx->spread->same_pools);
 
-		rte_ring_dequeue_finish(rx->saved, m != NULL);
-		if (m == NULL) {
-			ipoib_count(rx->counters, IPOIB_RX_NOMBUF, 1);
+		rte_ring_dequeue_finish(rx->saved, !waits);
+		ipoib_count(rx->counters, IPOIB_RX_NOMBUF, m == NULL);
+		if (waits)
 			break;
+		if (m == NULL) {
+			ipoib_count(rx->counters, IPOIB_RX_DROP_NO_MBUF, 1);
+			rte_free(saved);
+			continue;
 		}
 		m->packet_type = saved->ptype;
 		ipoib_count(rx->traffic, IPOIB_RX_BYTES, m->pkt_len);

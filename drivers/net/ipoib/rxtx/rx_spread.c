@@ -64,6 +64,8 @@ move_to_own_pools(struct ipoib_lane *lane, unsigned int n)
 	struct ipoib_rxq *rxq = lane->rxq;
 	unsigned int kept = 0;
 
+	if (rxq->pools.own_small)
+		ipoib_rx_watch_fast_free(rxq->rx);
 	for (unsigned int i = 0; i < n; i++) {
 		struct rte_mbuf *m = lane->staged[i], *copy = m;
 		bool own = in_pools(&rxq->pools, m);
