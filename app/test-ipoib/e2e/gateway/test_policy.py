@@ -82,7 +82,8 @@ def test_each_vlan_has_its_own_addresses_neighbours_and_mtu(rig):
     for tags in [], [100], [200]:
         rig.b.send(packets.arp(1, rig.b.mac, "0.0.0.0", "10.2.0.1"), tags=tags)
     rig.b.send(udp("10.2.0.2", "10.3.0.2"), udp("10.2.0.2", "10.3.0.2", size=1301), tags=[100])
-    reply, crossed, error = rig.settle()[1]
+    # ARP does not wait for the access rules, so a probe may overtake packets of its own burst.
+    reply, crossed, error = rig.settle()[1] + rig.settle()[1]
     assert [tag_of(frame) for frame in (reply, crossed, error)] == [100, 200, 100]
     assert packets.parse_ip(error[18:]).src == "10.2.0.1"
     assert error[18 + 26:18 + 28] == (1300).to_bytes(2, "big")
