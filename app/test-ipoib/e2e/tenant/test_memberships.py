@@ -81,10 +81,11 @@ def test_an_ib0_in_another_network_namespace_is_not_cut_off(make_bed):
     bed = make_bed(hosts=2)
     kernel = Kernel(bed.lab, "h1", "10.0.0.1/24", umad=True)
     kernel.command("hide", "ib0")
+    leaves = bed.lab.counters("h1")[LEAVES]  # Linux leaves its groups as it moves.
     port = bed.port("h1")
     assert "control=umad, as the kernel's interface is in another network" in port.agent.log()
     port.close()
-    assert not bed.lab.counters("h1")[LEAVES]
+    assert bed.lab.counters("h1")[LEAVES] == leaves
     assert_ib0_hears(kernel, bed.port("h2"), "255.255.255.255", "224.0.0.1")
 
 
