@@ -21,6 +21,11 @@ ALL_FAULTS: dict[str, Callable[[Scene], None]] = {
     **FAULTS, "peer-lid-change": lambda scene: move(scene, "h2")}
 
 
+def heard(scene: Scene) -> int:
+    counts = scene.a.xstats()
+    return counts["rx_answered"] + counts["rx_drop_unknown_sender"]
+
+
 def press(scene: Scene, numbers: Iterator[int]) -> None:
     """A scan, a boot storm and one node's flood, which leave the SA thousands of requests."""
     pressure.scan(scene.a, itertools.islice(numbers, 2200))
@@ -29,7 +34,9 @@ def press(scene: Scene, numbers: Iterator[int]) -> None:
                  for number in itertools.islice(numbers, 2000)]
         flood = [pressure.request_from(pressure.FLOODER, OURS, number % 65536)
                  for number in itertools.islice(numbers, 5000)]
+        before = heard(scene)
         pressure.inject(forger, scene.a, storm + flood)
+        wait_for(lambda: heard(scene) - before >= len(storm + flood), "the flood to arrive")
 
 
 def timed(wait: Callable[[], object]) -> float:
@@ -56,6 +63,10 @@ def measure(flavour: Flavour, pressed: bool) -> dict[str, float]:
                 press(scene, numbers)
             provoke(scene)
             seconds[fault] = timed(scene.wait_recovered)
+            # The flood is forged with the first Q_Key, which a second change brings back.
+            if fault == "new-broadcast-group":
+                provoke(scene)
+                scene.wait_recovered()
         newcomer = scene.port("h3")
         if pressed:
             press(scene, numbers)
