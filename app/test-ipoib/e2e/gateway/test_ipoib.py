@@ -26,7 +26,8 @@ full = pytest.mark.full
 
 @pytest.fixture(scope="module")
 def guest():
-    with Lab(hosts=2, partitions=PARTITIONS) as lab, LinuxGuest(lab, 2) as made:
+    # In enhanced mode, a child interface cannot have a larger MTU than its parent.
+    with Lab(hosts=2, partitions=PARTITIONS) as lab, LinuxGuest(lab, 2, basic=["l2"]) as made:
         lab.set("h1", rx_patience_ms=500)
         yield made
         assert lab.diagnoses() == []
