@@ -87,5 +87,7 @@ ipoib_hold_note_outcome(struct ipoib_hold *hold, bool sent, uint64_t now)
 {
 	if (hold->blocked && !sent)
 		hold->shedding_until = now + IPOIB_HOLD_MS;
-	hold->blocked = false;
+	/* A scan that moves at the SA's pace makes room for itself alone, and ends no wait. */
+	if (!sent || hold->count <= IPOIB_HOLD_MAX / 2)
+		hold->blocked = false;
 }

@@ -62,7 +62,7 @@ struct ipoib_fifo {
 
 struct ipoib_hold {
 	uint32_t count;
-	bool blocked; /* A packet has been left with the application, and none has left since. */
+	bool blocked; /* A packet has been left with the application, and the wait goes on. */
 	uint32_t blocked_at;
 	uint64_t shedding_until; /* Waiting has not helped lately, so packets are dropped. */
 	TAILQ_HEAD(, ipoib_fifo) fifos;
