@@ -51,7 +51,7 @@ def measure(flavour: Flavour, pressed: bool) -> dict[str, float]:
     with Scene(flavour, {"hosts": 3}, pkey="0x8001", quiet=True) as scene:
         scene.a.close()
         scene.a = scene.bed.port("h1", pkey="0x8001", ip=OURS, max_peers=MAX_PEERS,
-                                 rx_descriptors=1024)
+                                 rx_descriptors=1024, pool=scene.bed.pool("h1", 8191))
         scene.start_traffic()
         scene.wait_recovered()
         if pressed:
