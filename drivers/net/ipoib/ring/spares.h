@@ -59,17 +59,20 @@ static __rte_always_inline bool
 ipoib_spares_fetch(struct ipoib_spares *spares)
 {
 	struct rte_mempool_cache *cache = rte_mempool_default_cache(spares->pool, rte_lcore_id());
-	void *batch[IPOIB_SPARES_BATCH];
 
 	RTE_ASSERT(spares->count < IPOIB_SPARES_WANTED);
-	/* Knowing that the cache has a batch, the compiler makes a few moves of the mempool's
-	 * loops. */
-	if (likely(cache != NULL && cache->len >= RTE_DIM(batch)) &&
-	    rte_mempool_generic_get(spares->pool, batch, RTE_DIM(batch), cache) == 0) {
-		memcpy(&spares->mbufs[spares->count], batch, sizeof(batch));
-		spares->count += RTE_DIM(batch);
+#ifndef RTE_LIBRTE_MEMPOOL_DEBUG
+	/* Straight from the lcore's cache, as net_ice's vector path refills. */
+	if (likely(cache != NULL && cache->len >= IPOIB_SPARES_BATCH)) {
+		cache->len -= IPOIB_SPARES_BATCH;
+		memcpy(&spares->mbufs[spares->count], &cache->objs[cache->len],
+		       IPOIB_SPARES_BATCH * sizeof(*cache->objs));
+		spares->count += IPOIB_SPARES_BATCH;
 		return true;
 	}
+#else
+	RTE_SET_USED(cache);
+#endif
 	for (unsigned int n = IPOIB_SPARES_BATCH; n > 0; n /= 2) {
 		if (rte_mempool_get_bulk(spares->pool, (void **)&spares->mbufs[spares->count], n) ==
 		    0) {

@@ -82,7 +82,8 @@ receive(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, 
 	struct rte_mbuf **spare, **next = pkts, **end;
 	struct ipoib_rq_walk walk;
 	struct rte_mbuf **small = NULL;
-	size_t bytes = 0, longest_copy = 0;
+	size_t longest_copy = 0;
+	uint32_t bytes = 0;
 
 	if (run == RUN_COPYBREAK) {
 		n = ipoib_rx_top_up(rx->small, n);

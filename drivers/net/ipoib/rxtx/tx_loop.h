@@ -50,7 +50,8 @@ sum_as(struct ipoib_tx_pkt pkt, rte_be16_t type, uint32_t l4_offset, uint64_t fl
 
 	pkt.l3.type = type;
 	pkt.l3.l4_offset = l4_offset;
-	if (unlikely(flags & IPOIB_TX_SEG_FLAGS) || !open_offload(&pkt, flags, &offload))
+	if (unlikely(pkt.m->ol_flags & IPOIB_TX_SEG_FLAGS) ||
+	    !open_offload(&pkt, flags & ~IPOIB_TX_SEG_FLAGS, &offload))
 		return false;
 	*patch = ipoib_offload_patch(&offload, pkt.ip, chain ? pkt.m : NULL, pkt.offset);
 	return true;
