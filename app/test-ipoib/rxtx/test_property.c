@@ -130,8 +130,11 @@ random_mbuf(const uint8_t *bytes, uint32_t len)
 		struct rte_mbuf *seg;
 
 		n = RTE_MIN(len - done, (uint32_t)RTE_MBUF_DEFAULT_DATAROOM);
-		if (cuts > 0)
-			n = roll(1 + RTE_MIN(n, roll(2) ? 100 : 2 * len / cuts--));
+		if (cuts > 0) {
+			const uint32_t most = roll(2) ? 100 : 2 * len / cuts--;
+
+			n = roll(1 + RTE_MIN(n, most));
+		}
 		seg = random_segment(bytes + done, n, exotic);
 		if (m == NULL)
 			m = seg;

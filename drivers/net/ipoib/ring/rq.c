@@ -175,7 +175,7 @@ ipoib_rq_start(struct ipoib_rq *rq, const struct ipoib_rq_conf *conf)
 		rq->depth - (rq->shared ? 1 : RTE_MIN(rq->depth / 4, IPOIB_RQ_POST_BATCH - 1u));
 	rq->buffer_offset = sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(pool);
 	rq->uniform = !ipoib_pool_is_pinned(pool) && rq->buffers->count == 1;
-	rq->simple = rq->uniform && rq->segs == 1 && !rq->shared;
+	rq->simple = IPOIB_DIRECT(rq) && rq->uniform && rq->segs == 1 && !rq->shared;
 	rq->elts = rte_calloc_socket(NULL, count + IPOIB_RQ_PREFETCH, sizeof(*rq->elts), 0,
 				     pool->socket_id);
 	if (rq->elts != NULL)

@@ -89,7 +89,7 @@ struct ipoib_rq {
 	bool failed; /* The QP is in error. */
 	/* The buffers lie behind their mbufs and in one region, so only their addresses differ. */
 	bool uniform;
-	bool simple;		/* A uniform UD ring with one buffer in a slot. */
+	bool simple;		/* A direct, uniform UD ring with one buffer in a slot. */
 	uint32_t buffer_offset; /* From an mbuf to its buffer, if that lies behind it. */
 	struct ipoib_pool_regions *buffers;
 
@@ -223,10 +223,11 @@ static __rte_always_inline bool
 ipoib_rq_walk_read(const struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool shared,
 		   uint64_t *source, size_t *len)
 {
-	const struct mlx5_cqe64 *cqe = walk->entry;
-	const struct ibv_wc *wc = walk->entry;
+	uint32_t slot;
 
 	if (IPOIB_DIRECT(rq)) {
+		const struct mlx5_cqe64 *cqe = walk->entry;
+
 		if (unlikely(IPOIB_ACQUIRE(cqe->op_own) != walk->op_own))
 			return false;
 		ipoib_dma_rmb();
@@ -234,19 +235,22 @@ ipoib_rq_walk_read(const struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool s
 				 : ipoib_load64(RTE_PTR_ADD(cqe, IPOIB_SOURCE_CQE_OFFSET)) &
 					   IPOIB_SOURCE_CQE_MASK;
 		*len = be32toh(cqe->byte_cnt);
+		slot = be16toh(cqe->wqe_counter);
 		__builtin_prefetch(cqe + IPOIB_RQ_PREFETCH);
 	} else {
+		const struct ibv_wc *wc = walk->entry;
+
 		if (unlikely(wc->status != IBV_WC_SUCCESS))
 			return false;
 		*source = shared ? ipoib_connection_key(wc->qp_num)
 				 : ipoib_source_key(wc->slid, wc->src_qp) |
 					   (wc->wc_flags & IBV_WC_GRH ? IPOIB_SOURCE_GRH : 0);
 		*len = wc->byte_len;
+		slot = wc->wr_id;
 	}
 	*len -= shared ? IPOIB_HDR_LEN : IPOIB_NATIVE_LEN;
 	if (shared) {
-		walk->elt = &rq->elts[(IPOIB_DIRECT(rq) ? be16toh(cqe->wqe_counter) : wc->wr_id) &
-				      (rq->depth - 1)];
+		walk->elt = &rq->elts[slot & (rq->depth - 1)];
 	} else {
 		/* The adapter wrote the packet, so no cache has it. An IP header begins a line. */
 		const uint8_t *later = (const uint8_t *)walk->elt[IPOIB_RQ_PREFETCH];
@@ -262,12 +266,13 @@ ipoib_rq_walk_read(const struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool s
 static __rte_always_inline void
 ipoib_srq_repost(struct ipoib_rq *rq, uint32_t slot)
 {
-	struct mlx5_wqe_srq_next_seg *wqe = RTE_PTR_ADD(rq->wqes, (size_t)slot * rq->wqe_size);
 	uintptr_t addr = (uintptr_t)rq->elts[slot] + rq->buffer_offset + RTE_PKTMBUF_HEADROOM -
 			 IPOIB_HDR_LEN;
 
 	RTE_ASSERT(slot < rq->depth && (!IPOIB_DIRECT(rq) || slot != rq->tail));
 	if (IPOIB_DIRECT(rq)) {
+		struct mlx5_wqe_srq_next_seg *wqe =
+			RTE_PTR_ADD(rq->wqes, (size_t)slot * rq->wqe_size);
 		struct mlx5_wqe_srq_next_seg *tail =
 			RTE_PTR_ADD(rq->wqes, (size_t)rq->tail * rq->wqe_size);
 
@@ -327,7 +332,7 @@ ipoib_rq_post_in_a_row(struct ipoib_rq *rq)
 	const uint32_t count = rq->depth - (rq->pi - rq->ci), index = rq->pi & rq->wqe_mask;
 	const uint32_t end = rq->slot > 0 ? rq->slot : rq->depth;
 
-	if (!IPOIB_DIRECT(rq) || !rq->simple || unlikely(rq->failed) || unlikely(count > end) ||
+	if (!rq->simple || unlikely(rq->failed) || unlikely(count > end) ||
 	    unlikely(index + count > rq->wqe_mask + 1))
 		return false;
 	ipoib_rq_point_run(rq, RTE_PTR_ADD(rq->wqes, (size_t)index * rq->wqe_size),

@@ -107,8 +107,8 @@ init_verbs(struct ipoib_sq *sq, struct ibv_pd *pd, unsigned int depth, unsigned 
 	sq->max_size = max_sge * sizeof(*sges);
 	sq->max_head = IPOIB_SQ_MAX_HEAD;
 	sq->wrs = calloc(count, sizeof(*sq->wrs) + sq->max_size);
-	if (heads != NULL && sq->wrs != NULL)
-		sq->heads = ipoib_reg_mr(pd, heads, count * head, false);
+	sq->heads = heads != NULL && sq->wrs != NULL ? ipoib_reg_mr(pd, heads, count * head, false)
+						     : NULL;
 	if (sq->heads == NULL) {
 		int ret = ipoib_errno();
 
