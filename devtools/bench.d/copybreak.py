@@ -24,7 +24,7 @@ def mbuf_size(agent: Agent, room: int) -> int:
     return agent.pools()[name]["object_size"]
 
 
-def held_before_a_drop(bed: Bed, pools: list[Pool]) -> int:
+def held_until_short(bed: Bed, pools: list[Pool]) -> int:
     """The application takes 64-byte packets from the port, and never gets round to them."""
     sender, port = bed.port("h2"), bed.plug("h1")
     port.configure(mtu=MTU)
@@ -32,14 +32,14 @@ def held_before_a_drop(bed: Bed, pools: list[Pool]) -> int:
     port.setup_tx(0)
     generator, sink = sender.generate(port.start(), size=64), port.sink(hold=True)
 
-    def dropped() -> int:
-        return bed.lab.counters("h1")["rx_no_buffer"] + port.xstats()["rx_drop_no_mbuf"]
+    def is_short() -> bool:
+        return port.stats()["rx_nombuf"] > 0
 
-    before, sent = dropped(), 0
-    while dropped() == before:
+    sent = 0
+    while not is_short():
         generator.allow(WINDOW)
         sent += WINDOW
-        wait_for(lambda: sink.counts()["packets"] == sent or dropped() != before, "the packets")
+        wait_for(lambda: sink.counts()["packets"] == sent or is_short(), "the packets")
     return sink.counts()["packets"]
 
 
@@ -52,7 +52,7 @@ def gain(site: Site) -> float:
             pools = [agent.pool(RING + WINDOW if copybreak else BUDGET // large, LARGE)]
             if copybreak:
                 pools.append(agent.pool((BUDGET - pools[0].size * large) // small, SMALL))
-            held.append(held_before_a_drop(bed, pools))
+            held.append(held_until_short(bed, pools))
             shape = " + ".join(f"{pool.size} x {n} B" for pool, n in zip(pools, (large, small)))
             print(f"  copybreak {'on ' if copybreak else 'off'}  {held[-1]:6}  ({shape})")
     return held[1] / held[0]
@@ -79,7 +79,7 @@ def costs(site: Site) -> float:
 
 def main() -> int:
     with Site(hosts=2, partitions="Default=0x7fff, ipoib, mtu=5: ALL=full;") as site:
-        print(f"64-byte packets held before the first drop, in {BUDGET >> 20} MB of pools")
+        print(f"64-byte packets held until mbufs run out, in {BUDGET >> 20} MB of pools")
         times = gain(site)
         print(f"  {times:.1f} times as many (at least {LEAST_GAIN})"
               + "  MISSED" * (times < LEAST_GAIN))

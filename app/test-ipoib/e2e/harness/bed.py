@@ -120,7 +120,7 @@ class Bed:
         setup = {key: options.pop(key) for key in SETUP & set(options)}
         return self.plug(host, **options).setup(**setup).start()
 
-    def pool(self, host: str, *shape: int, **options: int) -> Pool:
+    def pool(self, host: str, *shape: int, **options: Any) -> Pool:
         return self.agent(host).pool(*shape, **options)
 
     def namespace(self) -> Namespace:

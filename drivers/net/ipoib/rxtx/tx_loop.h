@@ -59,13 +59,14 @@ sum_as(struct ipoib_tx_pkt pkt, rte_be16_t type, uint32_t l4_offset, uint64_t fl
 
 /*
  * What a run of packets can do besides single segments to peers. The loop is compiled for a few
- * sets of these, so that a packet pays only for what its burst uses. None has a call, and all that
- * changes stays in registers.
+ * sets of these, so that a packet pays only for what its burst uses. Without the last it has no
+ * call, and all that changes stays in registers.
  */
 enum {
 	CAN_ROUTE = 1, /* Groups, bridged hosts, and destinations by IP address. */
 	CAN_SUM = 2,
 	CAN_CHAIN = 4,
+	CAN_CHECK = 8, /* Connections, and passing packets that are held. */
 };
 
 /* Writes a WQE with pointers, if the memory is known. */
@@ -102,18 +103,24 @@ point_to(struct ipoib_txq *txq, const struct ipoib_tx_pkt *pkt, struct ipoib_pat
 	return true;
 }
 
-/* Sends packets by UD for as long as it can, and as the ring's credit lasts. */
+static __rte_always_inline size_t
+longest_inline(const struct ipoib_sq *sq)
+{
+	return RTE_MIN(sq->mtu, RTE_MAX(sq->max_inline, IPOIB_HDR_LEN) - IPOIB_HDR_LEN);
+}
+
+/* Sends packets for as long as it can. On UD alone, that ends with the ring's credit. */
 static __rte_always_inline size_t
 send_run(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n, bool native, unsigned int can)
 {
 	struct rte_mbuf **next = pkts, **end, **spent = txq->spent_end;
 	struct ipoib_sq sq = *txq->sq;
-	const size_t longest_inline =
-		RTE_MIN(sq.mtu, RTE_MAX(sq.max_inline, IPOIB_HDR_LEN) - IPOIB_HDR_LEN);
+	const size_t longest = longest_inline(&sq);
+	const bool checks = can & CAN_CHECK;
 	uint64_t *counters;
 	size_t bytes = 0;
 
-	for (end = pkts + RTE_MIN(n, (size_t)sq.credit); next != end; next++) {
+	for (end = pkts + (checks ? n : RTE_MIN(n, (size_t)sq.credit)); next != end; next++) {
 		struct ipoib_tx_pkt pkt = first_segment(*next, native);
 		const uint64_t flags = pkt.m->ol_flags & txq->offload_flags;
 		const bool chain = can & CAN_CHAIN;
@@ -136,13 +143,17 @@ send_run(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n, bool native, u
 			      ? sum_as(pkt, IPOIB_TYPE_IPV4, IPOIB_IPV4_LEN, flags, chain, &patch)
 			      : sum_as(pkt, IPOIB_TYPE_IPV6, IPOIB_IPV6_LEN, flags, chain, &patch)))
 			break;
-		if (!(can & CAN_ROUTE ? route(txq, &pkt, native, false)
+		if (!(can & CAN_ROUTE ? route(txq, &pkt, native, checks)
 				      : route_to_peer(txq, &pkt, native)))
 			break;
-		pkt.to.sq = &sq;
-		if (pkt.l3.len <= longest_inline && (!chain || pkt.l3.len <= pkt.sight)) {
+		if (!checks)
+			pkt.to.sq = &sq;
+		else if (!ipoib_sq_has_room(pkt.to.sq))
+			break;
+		if (pkt.l3.len <= (checks ? longest_inline(pkt.to.sq) : longest) &&
+		    (!chain || pkt.l3.len <= pkt.sight)) {
 			ipoib_patch_apply(patch, ipoib_tx_begin_whole(&pkt, &wqe));
-			ipoib_sq_end(&sq, &wqe);
+			ipoib_sq_end(pkt.to.sq, &wqe);
 			*spent++ = pkt.m;
 		} else if (!point_to(txq, &pkt, patch, chain)) {
 			break;
@@ -150,7 +161,8 @@ send_run(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t n, bool native, u
 		bytes += frame_len;
 	}
 	RTE_ASSERT(spent <= txq->spent + txq->max_spent);
-	ipoib_sq_write_back(txq->sq, &sq, next - pkts);
+	if (!checks)
+		ipoib_sq_write_back(txq->sq, &sq, next - pkts);
 	counters = txq->counters;
 	ipoib_count(counters, IPOIB_TX_INLINED, spent - txq->spent_end);
 	ipoib_count(counters, IPOIB_TX_PACKETS, next - pkts);
@@ -170,10 +182,11 @@ DEFINE_TX_RUN(send_plain, 0)
 DEFINE_TX_RUN(send_routed, CAN_ROUTE)
 DEFINE_TX_RUN(send_summed, CAN_ROUTE | CAN_SUM)
 DEFINE_TX_RUN(send_chains, CAN_ROUTE | CAN_CHAIN)
+DEFINE_TX_RUN(send_checked, CAN_ROUTE | CAN_CHECK)
 
 /*
- * Sends one packet that no run takes: on a connection, in segments, through bounce buffers, or
- * while others are held. Hands on what needs the cold path. Returns false if it must stay.
+ * Sends one packet that no run takes: in segments, through bounce buffers, or with a rarer mix
+ * of features. Hands on what needs the cold path. Returns false if it must stay.
  */
 static __rte_noinline bool
 send_one(struct ipoib_txq *txq, struct rte_mbuf *m)
@@ -234,7 +247,11 @@ send_rest(struct ipoib_txq *txq, struct rte_mbuf **pkts, size_t i, size_t n)
 		const uint64_t flags = pkts[i]->ol_flags & txq->offload_flags;
 		size_t sent = 0;
 
-		if (txq->checks || (flags & IPOIB_TX_SEG_FLAGS) || !ipoib_sq_has_room(txq->sq))
+		if (txq->checks)
+			sent = pkts[i]->nb_segs == 1 && flags == 0
+				       ? send_checked(txq, &pkts[i], n - i)
+				       : 0;
+		else if ((flags & IPOIB_TX_SEG_FLAGS) || !ipoib_sq_has_room(txq->sq))
 			sent = 0;
 		else if (pkts[i]->nb_segs == 1)
 			sent = (flags != 0 ? send_summed : send_routed)(txq, &pkts[i], n - i);
