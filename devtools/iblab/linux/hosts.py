@@ -116,6 +116,9 @@ def bring_up(hosts: list[str]) -> None:
 
 
 def up(words: list[str], *, cpus: int, count_instructions: bool) -> None:
+    import machine
+
+    machine.check()
     hosts = [word.removesuffix("=basic") for word in words]
     if len(hosts) > MAX_HOSTS:
         raise GuestError(f"a guest has at most {MAX_HOSTS} hosts: start another for the rest")

@@ -231,7 +231,8 @@ class Subject:
         """The packets of a case repeat after 768, a multiple of each cycle in them."""
         ours, theirs = ("fd00::1", "fd00::2") if case.ipv6 else ("10.0.0.1", "10.0.0.2")
         if case.setup.bridging:
-            ours = _bridged_host(number)[1 + case.ipv6]
+            _, v4, v6 = _bridged_host(number)
+            ours = v6 if case.ipv6 else v4
         src, dst = (ours, theirs) if sending else (theirs, ours)
         if case.multicast:
             dst = SENT_GROUP if sending else RECEIVED_GROUP
@@ -274,7 +275,8 @@ class Subject:
         frames = []
         for number in range(max(256 if case.setup.bridging else 64, len(self._to))
                             * (3 if len(case.sizes) > 1 else 1)):
-            to = SENT_GROUP if case.multicast else self._to[number % len(self._to)]
+            to = (self.port.resolve(SENT_GROUP) if case.multicast
+                  else self._to[number % len(self._to)])
             frame = self.port.frame(to, self._ip_packet(case, number, True))
             if case.setup.bridging:
                 frame = frame[:6] + _bridged_host(number)[0] + frame[12:]

@@ -41,9 +41,11 @@ _PRELOAD_ONLY = {"comp_vectors", "shared_registers", "mlx5dv", "blueflame", "fai
 
 # mlx5_core says this whenever it takes an adapter. What comes before is about the emulated machine.
 _FIRST_PROBE = "Failed to get valid vendor specific ID"
-# What Linux says of any change to connected mode, and of a processor that others keep from running.
+# What Linux says of any change to connected mode, of a processor that others keep from running, and
+# of that machine where the adapter is a virtual function, whose probe is silent.
 _HARMLESS = re.compile(f"{_FIRST_PROBE}|will cause multicast packet drops|interrupt took|hogged CPU"
-                       "|replenish lagged")
+                       "|replenish lagged|pinctrl core: .* debugfs|zswap: debugfs"
+                       "|No config space access function")
 # How Linux reports the faults that a test asks for.
 _PROVOKED = {"fatal": ["mlx5"], "cq-overrun": ["CQ error", "mlx5_ib_cq_event"]}
 

@@ -73,6 +73,8 @@ class Peers:
             host = self.guest.hosts[number - 1]
             end = End(host.add_child(pkey) if pkey else host, number, pkey)
             self._ends[number, pkey] = end.configure()
+            # Until it had an address, the subnet's broadcasts were errors to it.
+            self.excuse(end.station)
         end = self._ends[number, pkey]
         end.station.flush_neighbours()
         self._used.append(end.station)

@@ -25,6 +25,8 @@ def pkey(request):
 
 @pytest.fixture
 def ends(linux, dpdk, in_turn, pkey):
+    if pkey:
+        linux(3)  # Without an address its parent would count the other partition's broadcasts.
     # An enhanced child receives into its parent's buffers, which are too small for its MTU.
     peer, ours = linux(3 if pkey else 1, pkey), dpdk(pkey=pkey, mtu=MTUS[pkey])
     assert peer.station.mtu() == ours.port.ipoib().datagram_mtu == MTUS[pkey]
