@@ -307,7 +307,8 @@ class Subject:
 
     def prepare(self, case: Case, direction: str, timed: bool) -> None:
         """Does what must come before a run(), and is no part of it."""
-        if self.path == "net_ring":
+        # Ports that are timed side by side get one another's multicast.
+        if self.path == "net_ring" or (timed and self.path not in FLOORS):
             self.port.call("cost_receive", count=2 * RING)
         if direction == "rx" and case.burst:
             self._arrive(case, timed * LEAD + BATCH)
