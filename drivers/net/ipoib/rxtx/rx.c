@@ -63,7 +63,7 @@ ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf)
 	rx->conf = *conf;
 	rx->sources = rx->tables->peers.by_source;
 	rx->plain = rxq->started && rx->nb_rings == 1 && !conf->bridging && rx->rss == NULL &&
-		    rxq->checksums == 0 && !pools->own_small;
+		    rxq->checksums == 0;
 	for (unsigned int i = 0; i < rx->nb_rings; i++) {
 		struct ipoib_rq *rq = rx->rings[i];
 		uint32_t most = RTE_MIN(rq->buf_len - RTE_PKTMBUF_HEADROOM, conf->mtu);

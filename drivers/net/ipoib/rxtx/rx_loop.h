@@ -173,13 +173,17 @@ DEFINE_RX_RUN(receive_copybreak, RUN_COPYBREAK)
 DEFINE_RX_RUN(receive_ud, RUN_UD)
 DEFINE_RX_RUN(receive_shared, RUN_SHARED)
 
-/* Takes completions of any kind, of which one must be waiting. */
+/* Takes completions of any kind. */
 static __rte_noinline size_t
 receive_all(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
 {
 	size_t got = 0, drops = 0;
 
-	do {
+	if (rx->pools.own_small)
+		ipoib_rx_watch_fast_free(rx);
+	if (rq->longest_copy != 0 && !rq->shared && ipoib_rx_nb_small(rx, &rx->pools) > 0)
+		got = receive_copybreak(rx, rq, pkts, n);
+	while (got < n && ipoib_rq_pending(rq)) {
 		enum ipoib_rx_outcome outcome;
 		size_t taken;
 
@@ -192,7 +196,7 @@ receive_all(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pk
 			ipoib_count(rx->traffic, IPOIB_RX_BYTES, pkts[got++]->pkt_len);
 		else if (outcome == IPOIB_RX_LATER || ++drops == MAX_DROPS)
 			break;
-	} while (got < n && ipoib_rq_pending(rq));
+	}
 	return got;
 }
 
@@ -202,11 +206,9 @@ drain(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, si
 {
 	size_t got = 0;
 
-	if (likely(rq->longest_copy == 0) && !rq->shared)
+	if (!rq->shared)
 		got = rx->conf.native ? receive(rx, rq, pkts, n, RUN_PLAIN, true)
 				      : receive(rx, rq, pkts, n, RUN_PLAIN, false);
-	else if (!rq->shared && ipoib_rx_nb_small(rx, &rx->pools) > 0)
-		got = receive_copybreak(rx, rq, pkts, n);
 	if (got < n && ipoib_rq_pending(rq))
 		got += receive_all(rx, rq, &pkts[got], n - got);
 	ipoib_count(rx->traffic, IPOIB_RX_PACKETS, got);
@@ -217,11 +219,7 @@ drain(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, si
 static __rte_always_inline size_t
 poll_ring(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pkts, size_t n)
 {
-	if (n == 0 || !ipoib_rq_poll(rq, n))
-		return 0;
-	if (unlikely(rx->pools.own_small))
-		ipoib_rx_watch_fast_free(rx);
-	return drain(rx, rq, pkts, n);
+	return ipoib_rq_poll(rq, n) && n > 0 ? drain(rx, rq, pkts, n) : 0;
 }
 
 /* The rings take turns at being first, so that a busy one cannot shut out the others. */
@@ -321,7 +319,7 @@ rx_burst(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, uint16_t n)
 		return 0;
 	if (!rx->plain || unlikely(IPOIB_LOAD(rx->has_saved)))
 		return rx_with_passes(rxq, pkts, n);
-	n = ipoib_rq_poll(rx->rings[0], n) && n > 0 ? drain(rx, rx->rings[0], pkts, n) : 0;
+	n = poll_ring(rx, rx->rings[0], pkts, n);
 	ipoib_gate_leave(&rx->gate);
 	return n;
 }

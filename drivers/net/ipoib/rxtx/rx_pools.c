@@ -73,7 +73,7 @@ ipoib_fast_free_in_use(void)
 	return false;
 }
 
-/* Nothing announces that another port has been configured, so each burst with packets looks. */
+/* Nothing announces that another port has been configured, so a burst looks before it copies. */
 void
 ipoib_rx_watch_fast_free(struct ipoib_receiver *rx)
 {
