@@ -67,11 +67,11 @@ def test_proc_info_shows_the_primarys_port(private_host, primary, tmp_path):
     assert re.search(r"TX-packets: 1 .*TX-bytes: +1014", proc_info("--stats"))
     with Reader(tmp_path) as reader:
         recipe = commands("applications", "dpdk-proc-info")[0]
-        assert "path_queries: 1\n" in reader.shell(prefix=private_host).run(recipe)
+        assert "link_changes: 1\n" in reader.shell(prefix=private_host).run(recipe)
     assert re.search(r"(?s)driver net_ipoib.*Link up.*descriptors", proc_info("--show-port"))
     assert re.search(r"firmware version: \d", proc_info("--firmware-version"))
     proc_info("--xstats-reset")
-    assert pmd.xstats()["path_queries"] == 0
+    assert pmd.xstats()["link_changes"] == 0
 
 
 def test_dumpcap_captures_both_directions(private_host, primary, tmp_path):
