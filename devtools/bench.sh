@@ -11,7 +11,7 @@ shopt -s nullglob
 # shellcheck source=devtools/common.sh
 . "$(dirname "$0")/common.sh"
 
-cd "$root/devtools/bench.d"
+cd "$root/app/test-ipoib/bench"
 all=([a-z]*.py)
 all=("${all[@]%.py}")
 (($#)) || set -- "${all[@]}"

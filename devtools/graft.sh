@@ -103,11 +103,11 @@ graft_suites() {
 	local folder flags="true, true"
 
 	rm -rf app/test/ipoib
-	for folder in "$root"/app/test-ipoib/*/; do
+	for folder in "$root"/app/test-ipoib/unit/*/; do
 		grep -qs ^REGISTER_TEST_COMMAND "$folder"/*.c /dev/null || continue
 		folder=$(basename "$folder")
-		copy "app/test-ipoib/$folder" "app/test/ipoib/$folder"
-		rm -f "app/test/ipoib/$folder"/{meson.build,bench_*,fuzz_*}
+		copy "app/test-ipoib/unit/$folder" "app/test/ipoib/$folder"
+		rm -f "app/test/ipoib/$folder/meson.build"
 	done
 	suites_build_file >app/test/ipoib/meson.build
 	((release < 2603)) || flags="NOHUGE_OK, ASAN_OK"

@@ -9,8 +9,8 @@ from harness import fuzz
 from harness.paths import ROOT
 from harness.unit import run_unit
 
-SOURCES = ["app/test-ipoib/fuzz/fuzz_cm.c", "app/test-ipoib/cm/cm_net.c",
-           "app/test-ipoib/fake_clock.c",
+SOURCES = ["app/test-ipoib/fuzz/fuzz_cm.c", "app/test-ipoib/unit/cm/cm_net.c",
+           "app/test-ipoib/unit/fake_clock.c",
            *(f"drivers/net/ipoib/{part}.c"
              for part in ("mad/cm", "mad/cm_id", "mad/cm_send", "util/timer", "wire/cm_msg"))]
 CM_HEADER = bytes([1, 7, 2, 3, 0, 0, 0, 0])
@@ -29,8 +29,8 @@ def seeds():
 
 @pytest.fixture(scope="module")
 def target():
-    return fuzz.build("cm", SOURCES, ["-Idrivers/net/ipoib", "-Iapp/test-ipoib/cm",
-                                      "-Iapp/test-ipoib", "-Wl,--wrap=ipoib_now"])
+    return fuzz.build("cm", SOURCES, ["-Idrivers/net/ipoib", "-Iapp/test-ipoib/unit/cm",
+                                      "-Iapp/test-ipoib/unit", "-Wl,--wrap=ipoib_now"])
 
 
 def test_unit_suite():

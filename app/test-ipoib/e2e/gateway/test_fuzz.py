@@ -56,11 +56,11 @@ def test_fuzzer_finds_nothing(limit):
         "control/devices", "control/reload", "forward", "worker")
         for path in EXAMPLE.glob(f"{pattern}.c")]
     target = fuzz.build(
-        "gateway", ["app/test-ipoib/fuzz/fuzz_gateway.c", "app/test-ipoib/gateway/ring_router.c",
+        "gateway", ["app/test-ipoib/fuzz/fuzz_gateway.c", "app/test-ipoib/bench/ring_router.c",
                     *sources],
-        [f"-I{EXAMPLE}", "-Iapp/test-ipoib/gateway", "-Idrivers/net/ipoib", "-Ilib/ipoib_gro",
+        [f"-I{EXAMPLE}", "-Iapp/test-ipoib/bench", "-Idrivers/net/ipoib", "-Ilib/ipoib_gro",
          f"-Wl,-rpath,{BUILD}", f"-L{BUILD}",
-         "-include", "plain_inline.h", "-DALLOW_EXPERIMENTAL_API",
+         "-include", "app/test-ipoib/fuzz/plain_inline.h", "-DALLOW_EXPERIMENTAL_API",
          "-lrte_ipoib_gro", "-lrte_net_ring", "-lrte_net_bond"])
     assert fuzz.run(target, seeds=seeds(), max_len=1500, options=["-close_fd_mask=2"],
                     **limit) >= 10_000

@@ -16,7 +16,7 @@ from harness.paths import BUILD, ROOT
 from harness.unit import EAL, run_unit
 
 LIBRARY = ROOT / "lib/ipoib_gro"
-TESTS = ROOT / "app/test-ipoib/gro"
+TESTS = ROOT / "app/test-ipoib/unit/gro"
 
 
 @pytest.mark.parametrize("suite", ["cksum", "gro_rules", "gro_context", "gro_property"])
@@ -31,9 +31,9 @@ def test_many_more_scenarios():
 
 @pytest.fixture(scope="module", name="fuzzer")
 def build_fuzzer():
-    sources = [*LIBRARY.glob("*.c"),
-               *(TESTS / name for name in ["fuzz_gro.c", "scenario.c", "segment.c", "trial.c"])]
-    flags = [f"-I{LIBRARY}", "-DALLOW_EXPERIMENTAL_API"]
+    sources = [*LIBRARY.glob("*.c"), ROOT / "app/test-ipoib/fuzz/fuzz_gro.c",
+               *(TESTS / name for name in ["scenario.c", "segment.c", "trial.c"])]
+    flags = [f"-I{LIBRARY}", f"-I{TESTS}", "-DALLOW_EXPERIMENTAL_API"]
     if platform.machine() == "x86_64":
         flags.append("-mavx2")
     else:
@@ -80,7 +80,7 @@ def test_instructions_per_packet(flows, simd_bits):
     # A random hash key that makes flows share a bucket costs a little more, so a miss is retried.
     for _ in range(5):
         counts = callgrind.profile(
-            [BUILD / "app/test-ipoib/gro/ipoib-gro-bench", *EAL,
+            [BUILD / "app/test-ipoib/bench/ipoib-gro-bench", *EAL,
              f"--force-max-simd-bitwidth={simd_bits}", "--", "gro", "2", str(flows), *left],
             ["rte_ipoib_gro_push", "rte_ipoib_gro_burst", "rte_ipoib_gro_flush"]).parts
         costs = {name: counts[name] / max(4 * flows, 32) for name in left}

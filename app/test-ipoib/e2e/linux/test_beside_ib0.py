@@ -134,9 +134,10 @@ def test_a_warning_of_the_kernel_fails_a_test(site):
 @full
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("script, arguments, result", [
-    ("demo.d", [], "Linux logged no warning"), ("bench.d", ["64-byte"], "times fewer")])
+    ("devtools/demo.d", [], "Linux logged no warning"),
+    ("app/test-ipoib/bench", ["64-byte"], "times fewer")])
 def test_the_demo_and_the_benchmark_run_to_their_end(script, arguments, result):
-    done = subprocess.run([sys.executable, ROOT / "devtools" / script / "kernel.py", *arguments],
+    done = subprocess.run([sys.executable, ROOT / script / "kernel.py", *arguments],
                           env={**os.environ, "PYTHONPATH": str(ROOT / "app/test-ipoib/e2e")},
                           text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     assert result in done.stdout, done.stdout

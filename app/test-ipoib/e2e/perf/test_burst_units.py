@@ -19,7 +19,7 @@ def test_unit_suite(suite):
 
 
 def test_the_rings_keep_their_invariants():
-    program = "app/test-ipoib/dpdk-test-ipoib-asserts"
+    program = "app/test-ipoib/unit/dpdk-test-ipoib-asserts"
     subprocess.run(["ninja", "-C", BUILD, program], check=True)
     for suite in SUITES:
         run_unit(suite, program=program)

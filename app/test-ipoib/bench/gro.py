@@ -11,7 +11,7 @@ from typing import Sequence
 from harness import callgrind
 from harness.paths import BUILD
 
-PROGRAM = [str(BUILD / "app/test-ipoib/gro/ipoib-gro-bench"),
+PROGRAM = [str(BUILD / "app/test-ipoib/bench/ipoib-gro-bench"),
            "--no-huge", "--no-pci", "--no-shconf", "--no-telemetry", "-m", "256"]
 MEASURED = ["rte_ipoib_gro_push", "rte_ipoib_gro_burst", "rte_ipoib_gro_flush",
             "rte_gro_reassemble", "rte_gro_timeout_flush"]

@@ -4,7 +4,7 @@
 
 /*
  * Gives callgrind the gateway's work on bursts of 32, and the same bursts passed from port to
- * port untouched. Prints each case's packet count; devtools/bench.d/gateway.py does the sums.
+ * port untouched. Prints each case's packet count; gateway.py does the sums.
  * With any argument, the router mirrors the kernel, and needs a network namespace of its own.
  */
 

@@ -3,7 +3,7 @@
  */
 
 /*
- * The program behind devtools/bench.d/gro.py. Only calls into the libraries are measured.
+ * The program behind gro.py. Only calls into the libraries are measured.
  *
  *   ipoib-gro-bench EAL-OPTION... -- gro ROUNDS FLOWS SUBJECT...
  *   ipoib-gro-bench EAL-OPTION... -- cksum ROUNDS
@@ -23,7 +23,7 @@
 
 #include <rte_ipoib_cksum.h>
 
-#include "segment.h"
+#include "../unit/gro/segment.h"
 
 #define BURST 32
 #define IP_PACKET_LEN 2044

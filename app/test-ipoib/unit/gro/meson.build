@@ -11,8 +11,3 @@ test_sources += files(
         'trial.c',
 )
 test_deps += ipoib_gro_static_dep
-
-# Linked with the shared library, as librte_gro is.
-if cc.has_header('valgrind/callgrind.h')
-    executable('ipoib-gro-bench', 'bench_gro.c', 'segment.c', dependencies: ipoib_gro_dep)
-endif
