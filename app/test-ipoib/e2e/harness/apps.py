@@ -13,9 +13,10 @@ from typing import Any, ContextManager, Iterator, Optional, Sequence
 
 from . import eal
 from .bed import Bed
+from .checkout import build_option, run
 from .linux import Background, Station
 from .netns import Namespace
-from .paths import DEPS
+from .paths import DEPS, ROOT
 from .testpmd import plugin, with_plugin
 from .wait import wait_for
 
@@ -37,12 +38,19 @@ def running(command: Sequence[object], ready: str) -> Iterator[Background]:
         print(f"--- {program.process.args!r}\n{program.output[-8000:]}")
 
 
+def built(name: str) -> str:
+    """The path of DPDK's example in the folder NAME, which is built when first asked for."""
+    run(ROOT / "devtools/dpdk-example.sh", name,
+        env={"DPDK_SRC": build_option("dpdk_src"), "IPOIB_DEPS": DEPS})
+    return str(DEPS / f"examples/dpdk-{name}")
+
+
 @contextmanager
 def example(bed: Bed, host: str, name: str, ports: Sequence[str], options: Sequence[str],
             ready: str, lcores: int = 1) -> Iterator[Background]:
     """One of DPDK's examples, which must exit cleanly when interrupted."""
     with running([*bed.lab.prefix(host), *POLLER, "stdbuf", "-oL",
-                  *with_plugin(str(DEPS / f"examples/dpdk-{name}")), *eal.options(lcores),
+                  *with_plugin(built(name)), *eal.options(lcores),
                   *eal.ALONE, *ports, "--", *options], ready) as program:
         yield program
         program.process.send_signal(signal.SIGINT)
