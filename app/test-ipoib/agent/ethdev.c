@@ -112,14 +112,16 @@ AGENT_COMMAND(detach)
 	return rte_eal_hotplug_remove("vdev", arg_text("name"));
 }
 
-static void
+/* Returns the true length of the key. */
+static uint8_t
 arg_rss(struct rte_eth_rss_conf *rss)
 {
 	size_t len;
 
 	rss->rss_key = arg_bytes("rss_key", &len);
-	rss->rss_key_len = len;
+	rss->rss_key_len = arg_int("rss_key_len", len);
 	rss->rss_hf = arg_int("rss_hf", 0);
+	return len;
 }
 
 AGENT_COMMAND(configure)
@@ -129,6 +131,7 @@ AGENT_COMMAND(configure)
 	uint16_t port = arg_port();
 	struct rte_eth_conf conf = {
 		.rxmode.mq_mode = arg_given("rss_hf") ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
+		.link_speeds = arg_int("link_speeds", 0),
 		.rxmode.mtu = arg_int("mtu", 0),
 		.rxmode.offloads = arg_int("rx_offloads", 0),
 		.rxmode.max_lro_pkt_size = arg_int("max_lro_pkt_size", 0),
@@ -138,11 +141,10 @@ AGENT_COMMAND(configure)
 		.intr_conf.rmv = arg_int("rmv", 0),
 	};
 	struct rte_eth_rss_conf *rss = &conf.rx_adv_conf.rss_conf;
+	uint8_t len = arg_rss(rss);
 
-	arg_rss(rss);
 	if (rss->rss_key != NULL)
-		rss->rss_key =
-			memcpy(keys[port % RTE_MAX_ETHPORTS], rss->rss_key, rss->rss_key_len);
+		rss->rss_key = memcpy(keys[port % RTE_MAX_ETHPORTS], rss->rss_key, len);
 	return rte_eth_dev_configure(port, arg_int("rx_queues", 1), arg_int("tx_queues", 1), &conf);
 }
 
@@ -157,6 +159,7 @@ AGENT_COMMAND(info)
 	REPLY_FIELD(info, max_mtu);
 	REPLY_FIELD(info, max_rx_pktlen);
 	REPLY_FIELD(info, max_lro_pkt_size);
+	REPLY_FIELD(info, min_rx_bufsize);
 	REPLY_FIELD(info, max_rx_queues);
 	REPLY_FIELD(info, max_tx_queues);
 	REPLY_FIELD(info, nb_rx_queues);
@@ -165,6 +168,8 @@ AGENT_COMMAND(info)
 	REPLY_FIELD(info, max_rx_mempools);
 	REPLY_FIELD(info, rx_offload_capa);
 	REPLY_FIELD(info, tx_offload_capa);
+	REPLY_FIELD(info, rx_queue_offload_capa);
+	REPLY_FIELD(info, tx_queue_offload_capa);
 	REPLY_FIELD(info, reta_size);
 	REPLY_FIELD(info, hash_key_size);
 	REPLY_FIELD(info, flow_type_rss_offloads);
@@ -253,8 +258,8 @@ AGENT_COMMAND(set_multicast_list)
 
 AGENT_COMMAND(rss)
 {
-	uint8_t key[UINT8_MAX];
-	struct rte_eth_rss_conf rss = {.rss_key = key, .rss_key_len = sizeof(key)};
+	uint8_t key[UINT8_MAX] = {0};
+	struct rte_eth_rss_conf rss = {.rss_key = key, .rss_key_len = arg_int("room", sizeof(key))};
 	int ret = rte_eth_dev_rss_hash_conf_get(arg_port(), &rss);
 
 	if (ret == 0) {

@@ -12,23 +12,33 @@
 #define RX_OFFLOADS                                                                                \
 	(IPOIB_RX_CHECKSUMS | RTE_ETH_RX_OFFLOAD_SCATTER | RTE_ETH_RX_OFFLOAD_TCP_LRO |            \
 	 RTE_ETH_RX_OFFLOAD_RSS_HASH)
-/* Fast free is never offered: it would corrupt pools once copybreak mixes them. */
+/* Fast free is only a permission. The bursts do not use it, so copybreak may mix their pools. */
 #define TX_OFFLOADS                                                                                \
 	(RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM |                           \
 	 RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM |                             \
-	 RTE_ETH_TX_OFFLOAD_TCP_TSO | RTE_ETH_TX_OFFLOAD_UDP_TSO)
+	 RTE_ETH_TX_OFFLOAD_TCP_TSO | RTE_ETH_TX_OFFLOAD_UDP_TSO |                                 \
+	 RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE)
 
-/*
- * ethdev refuses an MTU above max_mtu without saying why. So that is the most that any group
- * allows, and check_mtu() explains a refusal; rte_pmd_ipoib_info_get() gives the group's own.
- */
+/* ethdev refuses an MTU above max_mtu on the strength of this call, and cannot name the cure. */
+static void
+explain_max_mtu(const struct rte_eth_dev_data *data, uint16_t max_mtu)
+{
+	if (!data->dev_configured && data->dev_conf.rxmode.mtu > max_mtu &&
+	    max_mtu < IPOIB_RC_MAX_MTU)
+		IPOIB_LOG(
+			ERR,
+			"%s: an MTU of %u is refused, since datagrams on this partition hold at most %u: " IPOIB_MTU_CURE,
+			data->name, data->dev_conf.rxmode.mtu, max_mtu);
+}
+
 static int
 dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 {
 	const struct ipoib_shared *shared = ipoib_shared(dev);
 
 	info->min_mtu = RTE_ETHER_MIN_MTU;
-	info->max_mtu = shared->max_mtu;
+	info->max_mtu = IPOIB_LOAD(shared->max_mtu);
+	explain_max_mtu(dev->data, info->max_mtu);
 	info->max_rx_pktlen = info->max_mtu + shared->l2_len;
 	info->max_lro_pkt_size = UINT16_MAX + shared->l2_len;
 	info->min_rx_bufsize = MIN_RX_BUFSIZE;
@@ -43,6 +53,7 @@ dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 	info->reta_size = IPOIB_RETA_SIZE;
 	info->hash_key_size = IPOIB_RSS_KEY_LEN;
 	info->flow_type_rss_offloads = IPOIB_RSS_TYPES;
+	IPOIB_OFFER_TOEPLITZ(info);
 	info->rx_desc_lim.nb_min = MIN_DESC;
 	info->rx_desc_lim.nb_max = shared->max_rx_desc;
 	info->tx_desc_lim.nb_min = MIN_DESC;
@@ -51,47 +62,27 @@ dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 	info->default_txportconf.ring_size = IPOIB_DEFAULT_DESC;
 	info->speed_capa = RTE_ETH_LINK_SPEED_10G | RTE_ETH_LINK_SPEED_20G |
 			   RTE_ETH_LINK_SPEED_40G | RTE_ETH_LINK_SPEED_56G |
-			   RTE_ETH_LINK_SPEED_100G | RTE_ETH_LINK_SPEED_200G;
+			   RTE_ETH_LINK_SPEED_100G | RTE_ETH_LINK_SPEED_200G | IPOIB_FASTEST_SPEEDS;
 	return 0;
-}
-
-static int
-check_mtu(const struct ipoib_priv *priv, uint16_t mtu)
-{
-	uint16_t limit = ipoib_link_ud_mtu(&priv->link);
-
-	if (priv->args.connected || limit == 0 || mtu <= limit)
-		return 0;
-	IPOIB_PORT_LOG(
-		priv, ERR,
-		"an MTU of %u is refused, since the broadcast group's MTU of %u allows %u: set mtu=5 on the partition in the subnet manager, or use mode=connected",
-		mtu, limit + IPOIB_HDR_LEN, limit);
-	return -EINVAL;
 }
 
 static int
 dev_configure(struct rte_eth_dev *dev)
 {
 	struct ipoib_priv *priv = ipoib_priv(dev);
-	bool chosen;
-	int ret;
 
 	if (dev->data->dev_conf.rxmode.mq_mode & ~RTE_ETH_MQ_RX_RSS_FLAG) {
 		IPOIB_PORT_LOG(priv, ERR, "DCB and VMDq are not supported: use RTE_ETH_MQ_RX_RSS");
 		return -EINVAL;
 	}
 	ipoib_lock();
-	/* ethdev puts in its default for an MTU of 0, so only rte_eth_dev_set_mtu() can choose
-	 * that. */
-	chosen =
+	/* ethdev puts in its default for 0, so only rte_eth_dev_set_mtu() can choose that MTU. */
+	priv->mtu_chosen =
 		dev->data->mtu != RTE_ETHER_MTU || (priv->mtu_chosen && priv->mtu == RTE_ETHER_MTU);
-	ret = chosen ? check_mtu(priv, dev->data->mtu) : 0;
-	if (ret == 0) {
-		priv->mtu = dev->data->mtu;
-		priv->mtu_chosen = chosen;
-	}
+	priv->mtu = dev->data->mtu;
+	ipoib_port_check_mtu(priv);
 	ipoib_unlock();
-	return ret != 0 ? ret : ipoib_rss_configure(dev);
+	return ipoib_rss_configure(dev);
 }
 
 /* Running rings take a new MTU only if their slots hold it. */
@@ -122,12 +113,11 @@ mtu_set(struct rte_eth_dev *dev, uint16_t mtu)
 	int ret;
 
 	ipoib_lock();
-	ret = check_mtu(priv, mtu);
-	if (ret == 0)
-		ret = check_queues_for_mtu(priv, mtu);
+	ret = check_queues_for_mtu(priv, mtu);
 	if (ret == 0) {
 		priv->mtu = mtu;
 		priv->mtu_chosen = true;
+		ipoib_port_check_mtu(priv);
 		ipoib_port_apply(priv);
 		ipoib_conns_mtu_changed(priv->conns);
 	}

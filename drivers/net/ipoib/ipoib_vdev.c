@@ -44,7 +44,6 @@ open_device(struct rte_eth_dev *dev, const struct ipoib_args *args)
 	priv->args = *args;
 	priv->mtu = RTE_ETHER_MTU;
 	shared->l2_len = args->native ? IPOIB_NATIVE_LEN : RTE_ETHER_HDR_LEN;
-	shared->max_mtu = args->connected ? IPOIB_RC_MAX_MTU : IPOIB_UD_MAX_MTU;
 	ipoib_rss_conf_init(&priv->rss, 0);
 	ret = ipoib_port_open(priv);
 	if (ret != 0) {

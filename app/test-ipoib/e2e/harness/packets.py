@@ -90,6 +90,14 @@ def checksum(data: bytes) -> int:
     return -total % 0xffff if total else 0xffff
 
 
+def toeplitz(key: bytes, data: bytes) -> int:
+    bits, result = int.from_bytes(key, "big"), 0
+    for n in range(8 * len(data)):
+        if data[n // 8] & 0x80 >> n % 8:
+            result ^= bits >> 8 * len(key) - 32 - n & 0xffffffff
+    return result
+
+
 def _pseudo_header(src: str, dst: str, protocol: int, size: int) -> bytes:
     if protocol in (ICMP, IGMP):
         return b""

@@ -66,6 +66,17 @@ class Rss(enum.IntFlag):
     IPV6_TCP = 1 << 10
     IPV6_UDP = 1 << 11
     IPV6_OTHER = 1 << 13
+    IPV6_EX = 1 << 15
+    IPV6_TCP_EX = 1 << 16
+    IPV6_UDP_EX = 1 << 17
+    ESP = 1 << 27
+    L4_DST_ONLY = 1 << 60
+    L4_SRC_ONLY = 1 << 61
+    L3_DST_ONLY = 1 << 62
+    L3_SRC_ONLY = 1 << 63
+    IP = IPV4 | FRAG_IPV4 | IPV4_OTHER | IPV6 | FRAG_IPV6 | IPV6_OTHER | IPV6_EX
+    TCP = IPV4_TCP | IPV6_TCP | IPV6_TCP_EX
+    UDP = IPV4_UDP | IPV6_UDP | IPV6_UDP_EX
     ALL = IPV4 | IPV4_TCP | IPV4_UDP | IPV6 | IPV6_TCP | IPV6_UDP
 
 

@@ -28,7 +28,6 @@ def test_capabilities(bed, framing):
     assert info["max_rx_pktlen"] - info["max_mtu"] == port.l2_len
     assert info["rx_offload_capa"] & RxOffload.SCATTER
     assert info["tx_offload_capa"] & TxOffload.MULTI_SEGS
-    assert not info["tx_offload_capa"] & TxOffload.MBUF_FAST_FREE
 
 
 def test_the_port_says_how_it_is_attached(bed, framing):

@@ -8,6 +8,7 @@ import errno
 import pytest
 
 from harness import packets
+from harness.packets import toeplitz
 from harness.port import Flag, Rss, RxOffload, pump
 from harness.wait import wait_for
 
@@ -25,14 +26,6 @@ VECTORS = [
     ("3ffe:1900:4545:3:200:f8ff:fe21:67cf", 44251, "fe80::200:f8ff:fe21:67cf", 38024, 0x4b61e985,
      0x02d1feef),
 ]
-
-
-def toeplitz(key, data):
-    bits, result = int.from_bytes(key, "big"), 0
-    for n in range(8 * len(data)):
-        if data[n // 8] & 0x80 >> n % 8:
-            result ^= bits >> 8 * len(key) - 32 - n & 0xffffffff
-    return result
 
 
 def hashes(a, b, sent):
@@ -100,10 +93,9 @@ def test_the_reta_can_be_changed_in_part(ends):
     b.call("set_reta", reta=b"\3\xff" * (size // 2))
     assert b.call("reta", size=size)["reta"] == [3, 1, 3, 3] * (size // 4)
     hashes(a, b, [packets.udp("10.0.0.1", "10.0.0.2", sport=n) for n in range(2000, 2030)])
-    for wrong in bytes([4]) * size, bytes(size // 2):
-        with pytest.raises(OSError) as error:
-            b.call("set_reta", reta=wrong)
-        assert error.value.errno == errno.EINVAL
+    with pytest.raises(OSError) as error:
+        b.call("set_reta", reta=bytes([4]) * size)
+    assert error.value.errno == errno.EINVAL
 
 
 @pytest.mark.parametrize("threads", [False, True], ids=["one-lcore", "four-lcores"])

@@ -27,12 +27,7 @@ ipoib_events_broadcast(struct ipoib_priv *priv, const struct ipoib_path *broadca
 		/* Unicast uses the group's Q_Key too. */
 		if (old.qkey != broadcast->qkey)
 			ipoib_paths_forget_all(&priv->paths);
-		if (!priv->args.connected && priv->mtu_chosen &&
-		    priv->mtu > ipoib_link_ud_mtu(link))
-			IPOIB_PORT_LOG(
-				priv, WARNING,
-				"the broadcast group's MTU allows %u bytes and the port's MTU is %u: longer packets are dropped; set mtu=5 on the partition in the subnet manager",
-				ipoib_link_ud_mtu(link), priv->mtu);
+		ipoib_port_check_mtu(priv);
 	}
 	ipoib_port_publish(priv);
 	if (link->started)

@@ -294,6 +294,7 @@ open_modules(struct ipoib_priv *priv)
 		return ret;
 	ipoib_port_publish(priv);
 	ipoib_evloop_wait(first_join_answered, priv, FIRST_JOIN_MS);
+	ipoib_port_check_mtu(priv);
 	IPOIB_PORT_LOG(priv, INFO, "%s port %u, P_Key %#06x, %s mode, %s datapath, %s",
 		       link->port.ibdev, link->port.num, link->port.pkey,
 		       args->connected ? "connected" : "datagram",

@@ -39,6 +39,10 @@ void ipoib_port_set_link(struct ipoib_priv *priv, bool up);
 
 /* port/status.c */
 
+#define IPOIB_MTU_CURE "set mtu=5 on the partition in the subnet manager, or use mode=connected"
+
+/* Follows a new broadcast group or MTU: raises max_mtu, or warns of an MTU beyond the group's. */
+void ipoib_port_check_mtu(struct ipoib_priv *priv);
 /* Brings the queues' settings and the link status up to date with the port. */
 void ipoib_port_publish(struct ipoib_priv *priv);
 /* The same for an application's thread, which waits a moment for lcores that are held up. */

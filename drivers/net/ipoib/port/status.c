@@ -55,6 +55,31 @@ ipoib_port_cancel_callbacks(struct ipoib_priv *priv)
 	rte_eal_alarm_cancel(call_application, priv);
 }
 
+/*
+ * Many applications ask for max_mtu, so it is the broadcast group's. It never falls, since one may
+ * ask for it later, and it covers Ethernet's MTU, which others ask for blindly.
+ */
+void
+ipoib_port_check_mtu(struct ipoib_priv *priv)
+{
+	const uint16_t group = ipoib_link_ud_mtu(&priv->link);
+	uint16_t most = group != 0 ? RTE_MAX(group, RTE_ETHER_MTU) : IPOIB_UD_MAX_MTU;
+
+	if (priv->args.connected)
+		most = IPOIB_RC_MAX_MTU;
+	if (most > priv->shared->max_mtu) {
+		IPOIB_STORE(priv->shared->max_mtu, most);
+		if (most < IPOIB_UD_MAX_MTU)
+			IPOIB_PORT_LOG(priv, NOTICE,
+				       "the MTU may be up to %u; for more, " IPOIB_MTU_CURE, most);
+	}
+	if (!priv->args.connected && priv->mtu_chosen && group != 0 && priv->mtu > group)
+		IPOIB_PORT_LOG(
+			priv, WARNING,
+			"the broadcast group's MTU allows %u bytes and the port's MTU is %u, so longer packets are fragmented or refused by ICMP: " IPOIB_MTU_CURE,
+			group, priv->mtu);
+}
+
 /* Every Linux host sends as much as the broadcast group allows, whatever DPDK's default is. */
 static void
 follow_group_mtu(struct ipoib_priv *priv)

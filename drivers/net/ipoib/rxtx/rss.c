@@ -10,7 +10,12 @@
 
 #include "rxtx/rss.h"
 
-#define PORTS_LEN 4
+/* Two ports, or an SPI. */
+#define L4_INPUT_LEN 4
+#define PORT_LEN 2
+
+#define IPV4_TYPES (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_FRAG_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_OTHER)
+#define IPV4_L4_TYPES (RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV4_UDP)
 
 void
 ipoib_rss_conf_init(struct ipoib_rss_conf *conf, unsigned int nb_queues)
@@ -28,24 +33,35 @@ ipoib_rss_conf_init(struct ipoib_rss_conf *conf, unsigned int nb_queues)
 		conf->reta[i] = nb_queues > 0 ? i % nb_queues : 0;
 }
 
-static enum ipoib_rss_input
+/* Asking for the source alone and for the destination alone means both. */
+static unsigned int
+ends(bool src_only, bool dst_only, unsigned int src, unsigned int dst)
+{
+	return src_only == dst_only ? src | dst : src_only ? src : dst;
+}
+
+static unsigned int
 input_for(uint32_t ptype, uint64_t types)
 {
-	bool tcp = (ptype & RTE_PTYPE_L4_MASK) == RTE_PTYPE_L4_TCP;
-	bool udp = (ptype & RTE_PTYPE_L4_MASK) == RTE_PTYPE_L4_UDP;
+	const uint32_t l4 = ptype & RTE_PTYPE_L4_MASK;
+	const bool v4 = RTE_ETH_IS_IPV4_HDR(ptype);
+	const uint64_t family =
+		types & (v4 ? IPV4_TYPES | IPV4_L4_TYPES : ~(IPV4_TYPES | IPV4_L4_TYPES));
+	const bool ports = (l4 == RTE_PTYPE_L4_TCP && (family & RTE_ETH_RSS_TCP)) ||
+			   (l4 == RTE_PTYPE_L4_UDP && (family & RTE_ETH_RSS_UDP));
+	unsigned int input = IPOIB_RSS_NONE;
 
-	if (RTE_ETH_IS_IPV4_HDR(ptype)) {
-		if ((tcp && (types & RTE_ETH_RSS_NONFRAG_IPV4_TCP)) ||
-		    (udp && (types & RTE_ETH_RSS_NONFRAG_IPV4_UDP)))
-			return IPOIB_RSS_V4_PORTS;
-		return types & IPOIB_RSS_V4 ? IPOIB_RSS_V4_ADDRESSES : IPOIB_RSS_NONE;
-	}
-	if (!RTE_ETH_IS_IPV6_HDR(ptype))
+	if (!v4 && !RTE_ETH_IS_IPV6_HDR(ptype))
 		return IPOIB_RSS_NONE;
-	if ((tcp && (types & RTE_ETH_RSS_NONFRAG_IPV6_TCP)) ||
-	    (udp && (types & RTE_ETH_RSS_NONFRAG_IPV6_UDP)))
-		return IPOIB_RSS_V6_PORTS;
-	return types & IPOIB_RSS_V6 ? IPOIB_RSS_V6_ADDRESSES : IPOIB_RSS_NONE;
+	if (ports || (family & RTE_ETH_RSS_IP))
+		input |= ends(types & RTE_ETH_RSS_L3_SRC_ONLY, types & RTE_ETH_RSS_L3_DST_ONLY,
+			      IPOIB_RSS_SRC, IPOIB_RSS_DST);
+	if (ports)
+		input |= ends(types & RTE_ETH_RSS_L4_SRC_ONLY, types & RTE_ETH_RSS_L4_DST_ONLY,
+			      IPOIB_RSS_SRC_PORT, IPOIB_RSS_DST_PORT);
+	if (l4 == RTE_PTYPE_L4_NONFRAG && (types & RTE_ETH_RSS_ESP))
+		input |= IPOIB_RSS_SPI;
+	return input == IPOIB_RSS_NONE || v4 ? input : input | IPOIB_RSS_OF_IPV6;
 }
 
 void
@@ -66,31 +82,60 @@ ipoib_rss_compile(struct ipoib_rss *rss, const struct ipoib_rss_conf *conf)
 	}
 }
 
+struct sum {
+	uint32_t hash;
+	unsigned int len;
+};
+
+static __rte_always_inline void
+add(struct sum *sum, const struct ipoib_rss *rss, const uint8_t *bytes, unsigned int len)
+{
+	sum->hash ^= ipoib_rss_sum(rss, sum->len, bytes, len);
+	sum->len += len;
+}
+
+/* Adds either or both of a source and the destination that follows it. */
+static __rte_always_inline void
+add_ends(struct sum *sum, const struct ipoib_rss *rss, const uint8_t *src, unsigned int len,
+	 bool with_src, bool with_dst)
+{
+	if (likely(with_src && with_dst))
+		add(sum, rss, src, 2 * len);
+	else if (with_src || with_dst)
+		add(sum, rss, with_src ? src : src + len, len);
+}
+
 bool
 ipoib_rss_hash_any(const struct ipoib_rss *rss, const struct rte_mbuf *m, uint32_t l2_len,
 		   uint32_t *hash)
 {
 	const uint8_t *ip = rte_pktmbuf_mtod_offset(m, const uint8_t *, l2_len);
-	enum ipoib_rss_input input = ipoib_rss_input_of(rss, m);
-	uint32_t addresses, l4_offset;
+	const unsigned int input = ipoib_rss_input_of(rss, m);
+	const bool src = input & IPOIB_RSS_SRC, dst = input & IPOIB_RSS_DST;
+	struct sum sum = {0};
+	uint32_t l4_offset;
+	uint8_t next;
 
 	if (input == IPOIB_RSS_NONE)
 		return false;
-	if (input == IPOIB_RSS_V4_ADDRESSES || input == IPOIB_RSS_V4_PORTS) {
-		addresses = 8;
-		l4_offset = rte_ipv4_hdr_len((const void *)ip);
-		*hash = ipoib_rss_sum(rss, 0, ip + offsetof(struct rte_ipv4_hdr, src_addr), 8);
-	} else {
-		uint8_t next = ip[offsetof(struct rte_ipv6_hdr, proto)];
-
-		addresses = 32;
+	if (input & IPOIB_RSS_OF_IPV6) {
+		add_ends(&sum, rss, ip + offsetof(struct rte_ipv6_hdr, src_addr),
+			 sizeof(struct in6_addr), src, dst);
 		l4_offset = sizeof(struct rte_ipv6_hdr);
-		*hash = ipoib_rss_sum(rss, 0, ip + offsetof(struct rte_ipv6_hdr, src_addr), 32);
-		if (next != IPPROTO_TCP && next != IPPROTO_UDP)
-			return true;
+		next = ip[offsetof(struct rte_ipv6_hdr, proto)];
+	} else {
+		add_ends(&sum, rss, ip + offsetof(struct rte_ipv4_hdr, src_addr),
+			 sizeof(struct in_addr), src, dst);
+		l4_offset = rte_ipv4_hdr_len((const void *)ip);
+		next = ip[offsetof(struct rte_ipv4_hdr, next_proto_id)];
 	}
-	if ((input == IPOIB_RSS_V4_PORTS || input == IPOIB_RSS_V6_PORTS) &&
-	    m->data_len >= l2_len + l4_offset + PORTS_LEN)
-		*hash ^= ipoib_rss_sum(rss, addresses, ip + l4_offset, PORTS_LEN);
-	return true;
+	if (likely(m->data_len >= l2_len + l4_offset + L4_INPUT_LEN)) {
+		if (next == IPPROTO_TCP || next == IPPROTO_UDP)
+			add_ends(&sum, rss, ip + l4_offset, PORT_LEN, input & IPOIB_RSS_SRC_PORT,
+				 input & IPOIB_RSS_DST_PORT);
+		else if (next == IPPROTO_ESP && (input & IPOIB_RSS_SPI))
+			add(&sum, rss, ip + l4_offset, L4_INPUT_LEN);
+	}
+	*hash = sum.hash;
+	return sum.len > 0;
 }

@@ -13,14 +13,11 @@
 #define IPOIB_RSS_KEY_LEN 40
 #define IPOIB_RETA_SIZE 512
 
-#define IPOIB_RSS_V4 (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_FRAG_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_OTHER)
-#define IPOIB_RSS_V6                                                                               \
-	(RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_FRAG_IPV6 | RTE_ETH_RSS_NONFRAG_IPV6_OTHER |               \
-	 RTE_ETH_RSS_IPV6_EX)
+/* Those of net_mlx5. */
 #define IPOIB_RSS_TYPES                                                                            \
-	(IPOIB_RSS_V4 | IPOIB_RSS_V6 | RTE_ETH_RSS_NONFRAG_IPV4_TCP |                              \
-	 RTE_ETH_RSS_NONFRAG_IPV4_UDP | RTE_ETH_RSS_NONFRAG_IPV6_TCP |                             \
-	 RTE_ETH_RSS_NONFRAG_IPV6_UDP)
+	(RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_ESP |                    \
+	 RTE_ETH_RSS_L3_SRC_ONLY | RTE_ETH_RSS_L3_DST_ONLY | RTE_ETH_RSS_L4_SRC_ONLY |             \
+	 RTE_ETH_RSS_L4_DST_ONLY)
 
 /* Two IPv6 addresses and two ports. */
 #define IPOIB_RSS_MAX_INPUT 36
@@ -31,12 +28,17 @@ struct ipoib_rss_conf {
 	uint8_t reta[IPOIB_RETA_SIZE];
 };
 
+/* The fields that are hashed, in their order. */
 enum ipoib_rss_input {
-	IPOIB_RSS_NONE,
-	IPOIB_RSS_V4_ADDRESSES,
-	IPOIB_RSS_V4_PORTS,
-	IPOIB_RSS_V6_ADDRESSES,
-	IPOIB_RSS_V6_PORTS,
+	IPOIB_RSS_NONE = 0,
+	IPOIB_RSS_SRC = 1 << 0,
+	IPOIB_RSS_DST = 1 << 1,
+	IPOIB_RSS_SRC_PORT = 1 << 2,
+	IPOIB_RSS_DST_PORT = 1 << 3,
+	IPOIB_RSS_SPI = 1 << 4, /* If the packet is ESP. */
+	IPOIB_RSS_OF_IPV6 = 1 << 5,
+	IPOIB_RSS_V4_PORTS =
+		IPOIB_RSS_SRC | IPOIB_RSS_DST | IPOIB_RSS_SRC_PORT | IPOIB_RSS_DST_PORT,
 };
 
 /* A configuration made ready for hashing. */

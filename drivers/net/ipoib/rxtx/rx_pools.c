@@ -39,6 +39,16 @@ ipoib_rx_from_bytes(struct ipoib_receiver *rx, const void *frame, uint32_t len)
 	return NULL;
 }
 
+/* This driver does not use the permission, and a bond only passes it on to its members. */
+static bool
+frees_mbufs_singly(const struct rte_device *device)
+{
+	const struct rte_driver *driver = device != NULL ? rte_dev_driver(device) : NULL;
+
+	return driver != NULL && (strcmp(rte_driver_name(driver), "net_ipoib") == 0 ||
+				  strcmp(rte_driver_name(driver), "net_bonding") == 0);
+}
+
 static bool
 has_fast_free(uint16_t port)
 {
@@ -46,6 +56,8 @@ has_fast_free(uint16_t port)
 	uint64_t offloads = data->dev_conf.txmode.offloads;
 	struct rte_eth_txq_info queue;
 
+	if (frees_mbufs_singly(rte_eth_devices[port].device))
+		return false;
 	for (uint16_t q = 0; data->dev_started && q < data->nb_tx_queues; q++) {
 		if (data->tx_queue_state[q] != RTE_ETH_QUEUE_STATE_HAIRPIN &&
 		    rte_eth_tx_queue_info_get(port, q, &queue) == 0)

@@ -41,6 +41,29 @@ ipoib_control_thread_create(rte_thread_t *thread, const char *name, rte_thread_f
 }
 #endif
 
+/* ethdev refuses a hash function that the driver does not list. */
+#if IPOIB_DPDK_SINCE(23, 11)
+#define IPOIB_OFFER_TOEPLITZ(info) ((info)->rss_algo_capa |= RTE_ETH_HASH_ALGO_CAPA_MASK(TOEPLITZ))
+#else
+#define IPOIB_OFFER_TOEPLITZ(info) RTE_SET_USED(info)
+#endif
+
+/* The speeds above 200 Gb/s that ethdev has a name for. */
+#if IPOIB_DPDK_SINCE(25, 11)
+#define IPOIB_FASTEST_SPEEDS (RTE_ETH_LINK_SPEED_400G | RTE_ETH_LINK_SPEED_800G)
+#elif IPOIB_DPDK_SINCE(23, 3)
+#define IPOIB_FASTEST_SPEEDS RTE_ETH_LINK_SPEED_400G
+#else
+#define IPOIB_FASTEST_SPEEDS 0
+#endif
+
+/* Marks a member of a net_bonding port. */
+#if IPOIB_DPDK_SINCE(23, 11)
+#define IPOIB_DEV_BOND_MEMBER RTE_ETH_DEV_BONDING_MEMBER
+#else
+#define IPOIB_DEV_BOND_MEMBER RTE_ETH_DEV_BONDED_SLAVE
+#endif
+
 /* The list of packet types has a length, or else ends with RTE_PTYPE_UNKNOWN. */
 #if IPOIB_DPDK_SINCE(24, 3)
 #define IPOIB_PTYPES_PARAMS(dev) struct rte_eth_dev *dev, size_t *ptypes_count
