@@ -34,15 +34,16 @@ def devargs(request):
 
 
 @pytest.fixture(scope="session")
-def shared_site():
-    with Site(hosts=4) as site:
-        yield site
+def site():
+    """Hosts h1 to h4. A file or suite that needs another lab overrides this fixture."""
+    with Site(hosts=4) as made:
+        yield made
 
 
 @pytest.fixture
-def bed(shared_site, devargs):
-    """Hosts h1 to h4 of a lab that is already up. Leave its links, settings and SM alone."""
-    with Bed(shared_site, devargs) as made:
+def bed(site, devargs):
+    """A turn on the site, which is already up. Leave its links, settings and SM alone."""
+    with Bed(site, devargs) as made:
         yield made
 
 

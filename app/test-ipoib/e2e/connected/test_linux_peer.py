@@ -7,12 +7,12 @@ import time
 
 import pytest
 
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.linux import LinuxGuest, Station
 from harness.wait import wait_for
 
 OURS, OURS6 = "10.0.0.100", "fd00::100"
-CONNECTED, CONNECTED6, DATAGRAM, SECOND = "10.0.0.1", "fd00::1", "10.0.0.2", "10.0.0.3"
+CONNECTED, CONNECTED6, DATAGRAM = "10.0.0.1", "fd00::1", "10.0.0.2"
 LARGEST = 65492
 DREPS_RECEIVED = "mad_rx.07.03.0016"
 
@@ -42,9 +42,8 @@ def linux(linux_site):
 
 
 @pytest.fixture
-def bed(linux_site, linux, devargs):
-    with Bed(linux_site[0], devargs) as made:
-        yield made
+def site(linux_site, linux):
+    return linux_site[0]
 
 
 @pytest.fixture

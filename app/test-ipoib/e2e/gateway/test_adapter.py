@@ -6,7 +6,7 @@
 import pytest
 
 from harness import eal, packets
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.netns import Namespace
 from harness.packets import udp
 from harness.router import Router
@@ -20,12 +20,6 @@ full = pytest.mark.full
 @pytest.fixture(scope="module")
 def site():
     with Site(hosts=3, adapters=2, partitions=PARTITIONS) as made:
-        yield made
-
-
-@pytest.fixture
-def bed(site):
-    with Bed(site) as made:
         yield made
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from harness import packets
 from harness.agent import Job
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.linux import LinuxGuest, Station
 from harness.port import Port
 
@@ -129,9 +129,8 @@ def linux(interop_site):
 
 
 @pytest.fixture
-def bed(interop_site, linux, devargs):
-    with Bed(interop_site[0], devargs) as made:
-        yield made
+def site(interop_site, linux):
+    return interop_site[0]
 
 
 @pytest.fixture

@@ -31,12 +31,6 @@ def site():
 
 
 @pytest.fixture
-def bed(site, devargs):
-    with Bed(site, devargs) as made:
-        yield made
-
-
-@pytest.fixture
 def stream(bed):
     peer = Station(bed.stack(bed.port("h3"), f"{PEER}/24").prefix, "ib0")
     ib0 = LinuxHost(bed.lab, "h1")

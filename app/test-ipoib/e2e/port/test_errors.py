@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.port import pump
 from harness.wait import wait_for
 
@@ -21,10 +21,9 @@ def site():
 
 
 @pytest.fixture
-def bed(site, devargs):
-    with Bed(site, devargs) as made:
-        yield made
-        made.lab.set("h1", umad_access=1, memlock=0, fail_verbs=0)
+def bed(bed):
+    yield bed
+    bed.lab.set("h1", umad_access=1, memlock=0, fail_verbs=0)
 
 
 def messages(agent):

@@ -6,7 +6,7 @@
 import pytest
 
 from harness import packets
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.port import pump
 from harness.wait import wait_for
 
@@ -20,12 +20,6 @@ V4 = "10.0.0.1", "10.0.0.2"
 @pytest.fixture(scope="module")
 def site():
     with Site(hosts=2, adapters=2, partitions=PARTITIONS) as made:
-        yield made
-
-
-@pytest.fixture
-def bed(site, devargs):
-    with Bed(site, devargs) as made:
         yield made
 
 

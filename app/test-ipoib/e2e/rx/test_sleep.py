@@ -6,7 +6,7 @@
 import pytest
 
 from harness import packets
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.idle import Usage, sleeping_port
 from harness.wait import wait_for
 
@@ -18,12 +18,6 @@ VECTORS = 3
 def site():
     with Site(hosts=2) as made:
         made.lab.set("h1", comp_vectors=VECTORS)
-        yield made
-
-
-@pytest.fixture
-def bed(site, devargs):
-    with Bed(site, devargs) as made:
         yield made
 
 

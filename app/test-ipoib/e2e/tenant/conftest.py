@@ -5,7 +5,7 @@
 
 import pytest
 
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.kernel import Kernel
 
 PARTITIONS = """
@@ -27,9 +27,8 @@ def tenant_site():
 
 
 @pytest.fixture
-def bed(tenant_site, devargs):
-    with Bed(tenant_site[0], devargs) as made:
-        yield made
+def site(tenant_site):
+    return tenant_site[0]
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ import subprocess
 import pytest
 
 from harness import packets, tshark
-from harness.bed import Bed, Site
+from harness.bed import Site
 from harness.kernel import Kernel
 from harness.paths import BUILD
 
-LINK_TYPES = {"ether": packets.LINKTYPE_ETHERNET, "native": 242}
+LINK_TYPES = {"ether": packets.LINKTYPE_ETHERNET, "native": packets.LINKTYPE_IPOIB}
 
 
 @pytest.fixture(scope="module")
@@ -20,12 +20,6 @@ def site():
     with Site(hosts=3, vfs=True, capture=True) as made:
         made.lab.add("physical")
         Kernel(made.lab, "h2", "10.0.0.2/24")
-        yield made
-
-
-@pytest.fixture
-def bed(site, devargs):
-    with Bed(site, devargs) as made:
         yield made
 
 
