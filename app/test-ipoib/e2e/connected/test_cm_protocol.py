@@ -33,8 +33,9 @@ def target():
                                       "-Iapp/test-ipoib/unit", "-Wl,--wrap=ipoib_now"])
 
 
-def test_unit_suite():
-    run_unit("ipoib_cm_autotest")
+@pytest.mark.parametrize("suite", ["cm", "cm_faults"])
+def test_unit_suite(suite):
+    run_unit(f"ipoib_{suite}_autotest")
 
 
 def test_brief_fuzzing(target):

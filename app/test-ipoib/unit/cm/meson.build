@@ -1,5 +1,4 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-test_sources += files('cm_net.c', 'test_cm.c')
-test_deps += ipoib_internal_dep
+test_sources += files('cm_net.c', 'test_cm.c', 'test_cm_faults.c')
