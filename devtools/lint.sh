@@ -36,6 +36,14 @@ compiled() {
 		"$build/compile_commands.json") || true
 }
 
+# Prints one compile command for each file, since clang-tidy analyses a file once for each that it
+# finds. For the datapath the last is the one with assertions, which leaves no code out.
+last_commands() {
+	python3 -c 'import json, sys
+json.dump([*{unit["file"]: unit for unit in json.load(sys.stdin)}.values()], sys.stdout)' \
+		<"$build/compile_commands.json"
+}
+
 # Prints the Python files that are not tests.
 typed() {
 	matching '\.py$' | sed -E '/\/(test_[^/]*|conftest)\.py$/d'
@@ -49,10 +57,9 @@ lint() {
 	case $1 in
 	clang-format) matching '\.[ch]$' | xargs -r clang-format --dry-run --Werror ;;
 	clang-tidy)
-		# clang refuses this option of gcc's.
 		mkdir -p "$build/tidy"
-		sed 's/ -fno-code-hoisting//' "$build/compile_commands.json" \
-			>"$build/tidy/compile_commands.json"
+		# clang refuses this option of gcc's.
+		last_commands | sed 's/ -fno-code-hoisting//g' >"$build/tidy/compile_commands.json"
 		compiled | xargs -r -n 4 -P "$(nproc)" clang-tidy -p "$build/tidy" --quiet \
 			--extra-arg=-Wno-unknown-warning-option 2>&1 | sed '/ generated\.$/d'
 		;;
