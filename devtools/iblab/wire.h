@@ -86,9 +86,7 @@ struct iblab_frame {
 #define IBLAB_EVENT_PORT_ERR (1u << 10)
 #define IBLAB_EVENT_LID_CHANGE (1u << 11)
 #define IBLAB_EVENT_PKEY_CHANGE (1u << 12)
-#define IBLAB_EVENT_SM_CHANGE (1u << 13)
 #define IBLAB_EVENT_CLIENT_REREGISTER (1u << 17)
-#define IBLAB_EVENT_GID_CHANGE (1u << 18)
 
 struct iblab_port_frame {
 	__u8 gid[16];  /* its lower half is the port GUID and the node GUID; it never changes */

@@ -37,6 +37,9 @@
 
 #include <linux/capability.h>
 
+/* The kernel panics when process 1 exits, and QEMU then ends: the console log keeps the reason. */
+#include "must.h"
+
 #define MAX_COMMANDS 128
 #define MAX_WORDS 2048
 #define MAX_PAYLOAD 98304
@@ -88,15 +91,6 @@ struct command {
 
 static struct command commands[MAX_COMMANDS];
 static int channel;
-
-/* The kernel panics when process 1 exits, and QEMU then ends: the console log keeps the reason. */
-static int
-must(long result, const char *what)
-{
-	if (result < 0)
-		error(EXIT_FAILURE, errno, "%s", what);
-	return (int)result;
-}
 
 static void
 load_modules(void)

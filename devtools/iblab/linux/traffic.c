@@ -24,6 +24,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "must.h"
+
 #define TIMEOUT_MS 30000
 #define REPEAT_MS 200
 #define MAX_DATAGRAM 65527
@@ -39,14 +41,6 @@ static const char usage[] =
 static const char *interface;
 static bool repeat;
 static uint64_t data[65536 / sizeof(uint64_t)];
-
-static int
-must(long result, const char *what)
-{
-	if (result < 0)
-		error(EXIT_FAILURE, errno, "%s", what);
-	return (int)result;
-}
 
 static void
 set_option(int fd, int level, int name, int value)

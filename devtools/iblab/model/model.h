@@ -225,7 +225,6 @@ void qp_insert(struct hca *hca, struct qp *qp);
 void qp_remove(struct hca *hca, struct qp *qp);
 void qp_free_parts(struct qp *qp);
 struct qp *qp_find(const struct hca *hca, uint32_t number);
-void qp_activate(struct hca *hca, struct qp *qp);
 void qp_deactivate(struct qp *qp);
 void qp_fail(struct hca *hca, struct qp *qp);
 void qp_reset(struct qp *qp);

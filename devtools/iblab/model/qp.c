@@ -53,7 +53,7 @@ qp_find(const struct hca *hca, uint32_t number)
 	return NULL;
 }
 
-void
+static void
 qp_activate(struct hca *hca, struct qp *qp)
 {
 	if (!qp->active)

@@ -130,7 +130,6 @@ void *object_get(const struct context *context, uint32_t handle, enum iblab_obje
 int event_pipe_open(struct event_pipe *pipe, size_t record_size);
 /* Takes an object's unread events back, and returns their number. */
 uint32_t event_pipe_withdraw(const struct event_pipe *pipe, uint64_t user_handle);
-bool event_pipe_put(struct context *context, const struct event_pipe *pipe, const void *record);
 void async_event(struct hca *hca, struct object *object, enum ibv_event_type type);
 void completion_event(struct hca *hca, struct cq *cq);
 /* The asynchronous events of an object that the application has read. */

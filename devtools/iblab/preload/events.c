@@ -33,7 +33,7 @@ event_pipe_open(struct event_pipe *pipe, size_t record_size)
 	return ret;
 }
 
-bool
+static bool
 event_pipe_put(struct context *context, const struct event_pipe *pipe, const void *record)
 {
 	if (write(pipe->fd, record, pipe->record_size) > 0)

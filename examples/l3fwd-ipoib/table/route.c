@@ -231,6 +231,41 @@ build_lookup(struct route_table *table, bool ipv4)
 	return ret;
 }
 
+static void
+release_retired(struct route_table *table)
+{
+	struct entry *entry;
+
+	while ((entry = SLIST_FIRST(&table->retired)) != NULL) {
+		SLIST_REMOVE_HEAD(&table->retired, link);
+		multipath_put(entry->route.multipath);
+		if (entry->index != 0)
+			SLIST_INSERT_HEAD(&table->vacant, entry, link);
+		else
+			free(entry);
+	}
+}
+
+static void
+route_table_free(struct route_table *table)
+{
+	struct entry *entry;
+
+	if (table == NULL)
+		return;
+	for (uint32_t i = INDEX_FIRST; i < table->end; i++)
+		if ((entry = table->entries[i]) != NULL)
+			SLIST_INSERT_HEAD(&table->retired, entry, link);
+	release_retired(table);
+	while ((entry = SLIST_FIRST(&table->vacant)) != NULL) {
+		SLIST_REMOVE_HEAD(&table->vacant, link);
+		free(entry);
+	}
+	rte_fib_free(table->fib4);
+	rte_lpm6_free(table->lpm6);
+	free(table);
+}
+
 struct route_table *
 route_table_build(const struct rules *rules)
 {
@@ -262,41 +297,6 @@ route_table_build(const struct rules *rules)
 fail:
 	route_table_free(table);
 	return NULL;
-}
-
-static void
-release_retired(struct route_table *table)
-{
-	struct entry *entry;
-
-	while ((entry = SLIST_FIRST(&table->retired)) != NULL) {
-		SLIST_REMOVE_HEAD(&table->retired, link);
-		multipath_put(entry->route.multipath);
-		if (entry->index != 0)
-			SLIST_INSERT_HEAD(&table->vacant, entry, link);
-		else
-			free(entry);
-	}
-}
-
-void
-route_table_free(struct route_table *table)
-{
-	struct entry *entry;
-
-	if (table == NULL)
-		return;
-	for (uint32_t i = INDEX_FIRST; i < table->end; i++)
-		if ((entry = table->entries[i]) != NULL)
-			SLIST_INSERT_HEAD(&table->retired, entry, link);
-	release_retired(table);
-	while ((entry = SLIST_FIRST(&table->vacant)) != NULL) {
-		SLIST_REMOVE_HEAD(&table->vacant, link);
-		free(entry);
-	}
-	rte_fib_free(table->fib4);
-	rte_lpm6_free(table->lpm6);
-	free(table);
 }
 
 void

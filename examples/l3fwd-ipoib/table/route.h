@@ -26,7 +26,6 @@ const struct route *route_lookup(const struct route_table *table, union ip_addr 
 
 /* RULES is NULL for a table that takes routes_set(). Returns NULL with the cause printed. */
 struct route_table *route_table_build(const struct rules *rules);
-void route_table_free(struct route_table *table);
 /* Puts TABLE, which may be NULL, in force, and frees the one that was. */
 void routes_replace(struct route_table *table);
 
