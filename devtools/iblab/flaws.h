@@ -4,7 +4,7 @@
 
 /*
  * Settings that each break one thing that the driver assumes of an adapter, to show that the
- * doctor's self-test would notice. doc/lab_flaws.rst describes them.
+ * doctor's self-test would notice. help.c describes them.
  */
 
 #ifndef IBLAB_FLAWS_H

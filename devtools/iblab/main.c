@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "help.h"
 
 #define PRELOAD "libiblab.so"
 #define SETTLE_SECONDS 60
@@ -41,6 +42,7 @@ static const char usage_text[] =
 	"       iblab status [ADAPTER]\n"
 	"       iblab wait\n"
 	"       iblab down\n"
+	"       iblab help [commands|faults|settings|flaws|counters]\n"
 	"An ADAPTER is HOST or HOST:N. $IBLAB_DIR selects one of several labs.\n";
 
 static const char *lab_dir;
@@ -438,7 +440,11 @@ main(int argc, char **argv)
 	if (argc < 2)
 		usage();
 	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "help") == 0) {
-		fputs(usage_text, stdout);
+		const char *help = argc > 2 ? help_topic(argv[2]) : usage_text;
+
+		if (help == NULL)
+			usage();
+		fputs(help, stdout);
 		return 0;
 	}
 	locate();

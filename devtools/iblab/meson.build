@@ -27,6 +27,7 @@ iblab_options = ['b_sanitize=none', 'b_coverage=false']
 
 built_files += executable('iblab',
         'main.c',
+        'help.c',
         'daemon/capture.c',
         'daemon/command.c',
         'daemon/ingress.c',

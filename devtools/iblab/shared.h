@@ -39,7 +39,7 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
 
-/* doc/lab.rst describes each setting and counter. X(name, default, least, most) */
+/* help.c describes each setting and counter. X(name, default, least, most) */
 #define IBLAB_SETTINGS(X)                                                                          \
 	IBLAB_FLAWS(X)                                                                             \
 	X(comp_vectors, 8, 1, IBLAB_MAX_VECTORS)                                                   \

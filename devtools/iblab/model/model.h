@@ -6,6 +6,20 @@
  * The one model of a ConnectX's queues: it reads WQEs, and writes packets and CQEs. It has two
  * fronts, which make the queues and pass the doorbells on: the preloaded library, and the PCI
  * device of a Linux host. A front lets one thread at a time in.
+ *
+ * It has UD, RC and shared receive queues, multicast, and completion and asynchronous events. A
+ * WQE takes 30 gather or 31 scatter entries. Where hardware's behaviour is unknown or merely
+ * permitted, the lab takes the harsher reading:
+ *
+ * - Without a GRH, its slot is filled with junk that often looks like multicast.
+ * - All adapters hand out the same QPNs, and an RC completion has no source QPN.
+ * - A region whose pages were replaced by munmap, mmap, mremap or madvise is stale, and an access
+ *   to them fails. Hardware would silently use the old pages.
+ * - An arm that repeats the sequence number of the last completion event is ignored.
+ * - Multicast must match an attachment's MLID as well as its MGID.
+ * - A QP that stopped by itself cannot be restarted without a query or IBV_QP_CUR_STATE.
+ * - A new subnet manager raises only IBV_EVENT_CLIENT_REREGISTER.
+ * - Setting a Q_Key with its top bit on is refused, as it is for an unprivileged user.
  */
 
 #ifndef IBLAB_MODEL_H

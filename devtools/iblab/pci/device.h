@@ -6,6 +6,10 @@
  * A ConnectX-5 as Linux's mlx5_core and mlx5_ib see it: the PCI front of the adapter model. One
  * process, with one thread, is one PCI function. The guest is not trusted: an address or a size
  * that it gives is checked before use.
+ *
+ * The firmware refuses little. It has no QP 0, RDMA, indirect keys, or CQs and QPs made through
+ * DEVX, and its RSS is always Toeplitz. The kernel's queues wait up to a second for a receive WQE,
+ * since an emulated processor is slow.
  */
 
 #ifndef IBLAB_DEVICE_H

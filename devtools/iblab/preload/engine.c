@@ -20,7 +20,11 @@
 #define DORMANT_AFTER (3 * NS_PER_S)
 #define IDLE_PER_NAP 4
 
-/* For benchmarks, which find them with dlsym(). They act on all contexts of the process. */
+/*
+ * For benchmarks, which find them with dlsym(). They act on all contexts of the process.
+ * iblab_drain() returns once every posted send has been executed and everything on its way to this
+ * process has been delivered. It works while the model is paused, and leaves it so.
+ */
 EXPORT void iblab_pause(void);
 EXPORT void iblab_resume(void);
 EXPORT void iblab_drain(void);

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""A simulated InfiniBand subnet of a test's own. doc/lab.rst lists settings and counters.
+"""A simulated InfiniBand subnet of a test's own. "iblab help" lists settings and counters.
 
     with Lab(hosts=2, capture=True) as lab:
         lab.run("h1", "ibstat")

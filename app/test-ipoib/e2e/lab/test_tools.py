@@ -70,3 +70,11 @@ def test_wireshark_dissects_the_capture():
                    "RC Send Middle", "RC Send Last", "RC Acknowledge"):
         assert packet in summary
     assert "Malformed" not in summary
+
+
+def test_the_help_describes_every_setting_and_counter(lab):
+    text = "".join(lab.iblab("help", topic) for topic in ("settings", "flaws", "counters"))
+    # Names with a dot come in families.
+    names = {name for command in ("set", "counters") for target in ("h1", "subnet")
+             for name in re.findall(r"(?m)^\w+\b(?!\.)", lab.iblab(command, target))}
+    assert len(names) > 100 and names - set(re.findall(r"\w+", text)) == set()
