@@ -4,7 +4,21 @@
 
 /*
  * A router between IPoIB and Ethernet. This file starts and stops it. To see how packets move,
- * start with forward.c.
+ * start with forward.c. Each part uses only those below it:
+ *
+ *   worker.c   The round of an lcore, and sleeping on interrupts.
+ *   forward.c  The forwarding loop, which every frame passes.
+ *   control/   Signals, reloads, recovery of devices, the watchdog, telemetry and metrics.
+ *   kernel/    Mirrors, netlink, and the translation of native frames for the kernel.
+ *   ip/        What leaves the loop: ARP, ND, ICMP, fragments, and packets for the router.
+ *   table/     Routes, addresses, neighbours and access rules, which lcores read without a lock.
+ *   port/      Port set-up, bonds, link headers and sending.
+ *   config/    The command line and the files.
+ *   base/      IP addresses, counters, threads, and the state of an lcore.
+ *
+ * site/ has the systemd unit and the configurations of a redundant pair. The Makefile builds this
+ * folder alone, against installed copies of DPDK, the driver, the GRO library, libmnl and
+ * libsystemd.
  */
 
 #include <errno.h>

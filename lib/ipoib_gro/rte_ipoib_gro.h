@@ -17,8 +17,12 @@
  * and l4_len are set. Its other mbuf fields are those of its first segment.
  *
  * Of an input mbuf the library needs only the data, the port and ol_flags. It verifies the
- * checksums that ol_flags does not call good. One thread at a time, of any process, may use a
- * context.
+ * checksums that ol_flags does not call good. Behind IPv6 extension headers it always verifies,
+ * with the final destination of a routing header (types 0, 2, 3 and 4) and the source of a home
+ * address option. It writes no verdict into a packet that passes through. The merged checksum is
+ * derived from the segments' headers, so corruption that an mbuf wrongly vouched for still shows.
+ *
+ * One thread at a time, of any process, may use a context.
  */
 
 #include <stdint.h>
@@ -41,7 +45,9 @@ enum rte_ipoib_gro_link {
 	RTE_IPOIB_GRO_LINK_NATIVE,
 	/**
 	 * A verbs UD receive buffer: 40 bytes that may hold a GRH, then the IPoIB header. The
-	 * caller fills in rte_ipoib_gro_source_get() for each packet.
+	 * caller fills in rte_ipoib_gro_source_get() for each packet. The sender is the QPN with
+	 * the source GID, or with the LID if there is no GRH. A merged buffer keeps the GRH of its
+	 * first segment, payload length included.
 	 */
 	RTE_IPOIB_GRO_LINK_UD,
 	/** No link header. */
@@ -75,7 +81,12 @@ struct rte_ipoib_gro_source {
 	uint16_t partition;   /**< P_Key, or its index, of the receiving QP. */
 };
 
-/** Why a packet came out when it did. Each output packet is counted under exactly one. */
+/**
+ * Why a packet came out when it did. Each output packet is counted under exactly one.
+ *
+ * The IPv4 ID must count up or, with DF, stand still. Headers are too long with over 8 extension
+ * headers or 256 bytes, and unknown if they hide the ends of a route. Tunnels are not looked into.
+ */
 enum rte_ipoib_gro_reason {
 	/* A run, of one segment or more, ended. */
 	RTE_IPOIB_GRO_END_FLUSH,       /**< The burst ended, or the caller flushed. */

@@ -47,7 +47,29 @@ static const struct port_conf plain, large = {.large_mbufs = true}, chains = {.c
 				     native = {.devargs = "l2=native"}, short_mtu = {.mtu = 900},
 				     sleeping = {.interrupts = true};
 
-/* The quick ones first. Neighbours with the same ports share them. */
+/*
+ * The quick ones first. Neighbours with the same ports share them. What each assumes:
+ *
+ *   to-verbs, to-direct  Packets of every length pass between the datapaths.
+ *   inline-head          A WQE may have inline bytes before its pointers.
+ *   ring-end             A WQE may cross the ring's end at any block.
+ *   segments             Chains of 1 to 8 mbufs are gathered.
+ *   largest-inline       inline=950 works.
+ *   full-ring            A ring of 4,096 fills to its last entry unpolled.
+ *   queues               20 QPs can share doorbell registers between cores.
+ *   cqe-128              MLX5_CQE_SIZE=128 does no harm.
+ *   rc-short             RC messages of 1 to 64 bytes land in their buffer.
+ *   srq, last-wqe        An SRQ follows its links, and tells of a QP's end.
+ *   addresses            A completion has the source LID, QPN and GRH flag.
+ *   oversize             Datagrams of up to 4,096 bytes harm nothing.
+ *   send-error           A bad key fails one send and flushes the rest.
+ *   qp-reset, restart    A QP in error is flushed, and starts anew at 0.
+ *   arming               A CQ can be armed again and again.
+ *   multicast            A second port gets multicast, and its sender none.
+ *   empty-ring           A ring without buffers only drops.
+ *   barriers             Full bursts between cores are whole and in order.
+ *   wraps                The rings and their 16- and 24-bit counters wrap.
+ */
 static const struct assumption assumptions[] = {
 	{"to-verbs", try_lengths, TO_VERBS, &large, NULL, false},
 	{"to-direct", try_lengths, TO_DIRECT, &large, NULL, false},

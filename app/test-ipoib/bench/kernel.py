@@ -4,7 +4,21 @@
 """Instructions per packet of Linux and of the driver, in one guest and on the same traffic.
 
 The guest's clock counts instructions, and all of them are charged to the packets: the kernel's,
-the application's and those of other threads. doc/versus_linux.rst gives the method and its limits.
+the application's and those of other threads. A thread of the lowest priority runs a loop of known
+length whenever nothing else wants to run, and only that loop is not charged. Each run first
+measures a load of known length, and stops if that is off by 1%.
+
+Both sides are saturated. The processor stands still at each doorbell until the adapter has sent
+everything and filled the receive ring again, so NAPI and the bursts get full batches. The DPDK
+program that only receives rings no doorbell, and sleeps when its ring is empty. A run fails if a
+packet is dropped on receipt, or if a router sends fewer than it receives.
+
+Linux has no netfilter, reverse-path filter, early demultiplexing or mitigations. GRO is off for
+small packets of many flows, and limited to what the adapter can segment when routing TCP; a router
+has no queueing discipline. Each of those was the cheaper choice. The model has no interrupt
+moderation, so Linux defers interrupts itself, with napi_defer_hard_irqs. QEMU counts each round of
+a "rep" instruction, so the guest lacks ERMS, and TCP uses MSG_ZEROCOPY and MSG_TRUNC.
+
 Run by itself, it takes arguments: the cases whose titles contain one of them are measured.
 """
 

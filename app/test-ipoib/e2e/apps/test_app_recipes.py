@@ -93,7 +93,7 @@ def test_static_macs_hold_from_the_first_packet(bed):
 
 def test_the_multicast_commands_join(bed):
     pmd = bed.testpmd("h1")
-    for command in commands("applications", "mcast_addr"):
+    for command in commands("multicast", "mcast_addr"):
         pmd.command(command)
     wait_for(lambda: packets.mgid("239.1.2.3") in bed.lab.groups("h1"), "the group")
     assert "Allmulticast mode: enabled" in pmd.command("show port info 0")

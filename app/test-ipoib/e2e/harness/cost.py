@@ -385,6 +385,9 @@ def cycles(bed: Bed, cases: Sequence[Case], on: Sequence[str]) -> Costs:
     memory lies moves its figure by a tenth, so each path has many ports, one after another.
 
     The process keeps to one processor, and so finds what the model wrote in that one's cache.
+    A reading follows 128 other packets, with the model paused, on hugepages if there are any.
+    COLD walks through four times the L2's size once the packets are in their mbufs; on receive
+    the other cases first touch the pool.
     """
     readings: dict[tuple[str, str, str], list[float]] = {}
     agent = bed.new_agent("h1", ["taskset", "-c", _timed_cpu()], eal=_timed_eal())

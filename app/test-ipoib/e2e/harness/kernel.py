@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Makes a host of the lab a stock one, with the real kernel. See doc/lab_kernel.rst."""
+"""Makes a host of the lab a stock one, with the real kernel. See doc/lab_linux.rst."""
 
 import ipaddress
 from typing import Optional

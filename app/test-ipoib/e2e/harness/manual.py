@@ -30,8 +30,10 @@ def blocks(page: str) -> list[str]:
     """The literal blocks of README or of doc/PAGE.rst."""
     if page == "README":
         return re.findall(r"(?ms)^```\w+\n(.*?)^```", (ROOT / "README.md").read_text())
+    # The text of a numbered step is indented like its other lines.
+    text = re.sub(r"(?m)^\d\. ", "   ", (ROOT / f"doc/{page}.rst").read_text())
     found = re.findall(r"(?m)^( *)(?:\.\. code-block::.*|(?! |\.\. ).*::)\n\n((?:\1 .*\n|\n)+)",
-                       (ROOT / f"doc/{page}.rst").read_text())
+                       text)
     return [textwrap.dedent(block).strip() + "\n" for _, block in found]
 
 

@@ -33,6 +33,12 @@ def on_h1(reader, bed):
     return reader.shell(prefix=bed.lab.prefix("h1"))
 
 
+def uninstalled(command):
+    """The command for a checkout whose driver is built but not installed."""
+    return (command.replace("dpdk-ipoib-doctor", "build/dpdk-ipoib-doctor")
+            .replace("--vdev", "-d build/librte_net_ipoib.so --vdev"))
+
+
 def test_every_block_of_commands_has_a_test():
     sources = "".join(path.read_text() for path in ROOT.glob("app/test-ipoib/e2e/*/*.py"))
     tested = {shown(*found) for found in
@@ -43,8 +49,7 @@ def test_every_block_of_commands_has_a_test():
 
 
 def test_the_harmless_testpmd_receives_and_sends_nothing(reader, make_bed):
-    [testpmd] = commands("nic", "rxonly")
-    assert testpmd == commands("README", "rxonly")[1]
+    testpmd = commands("README", "rxonly")[-1]
     bed = make_bed()
     peer, shell = bed.port("h2"), on_h1(reader, bed)
     shell.start(testpmd, "RX-packets")
@@ -65,6 +70,29 @@ def test_the_doctor(reader, make_bed):
     assert "Use --vdev=" in on_h1(reader, bed).run(doctor)
 
 
+def test_opensm_takes_the_partitions_file(make_bed):
+    bed = make_bed(hosts=1, partitions=shown("start", "ALL=full"))
+    groups = bed.lab.run("h1", "/usr/sbin/saquery", "-g").stdout
+    rates = dict(re.findall(r"(?s)ff12:401b:(\w+)::ffff:ffff.*?Rate\.+(\w+)", groups))
+    assert rates == {"ffff": "0x83", "8001": "0x87"}, "10 and 40 Gb/s"
+    assert bed.port("h1", pkey="0x8001").link_up()
+
+
+@pytest.mark.full
+def test_a_real_hosts_steps_end_in_a_ping(reader):
+    """The hosts run the real kernel, and the one with DPDK may not open umad."""
+    (reader.folder / "partitions.conf").write_text(shown("start", "ALL=full"))
+    dpdk, other = (f"build/iblab exec {host} " for host in ("l1", "l2"))
+    shell = reader.shell("build/iblab up", "build/iblab linux up l1 l2",
+                         "build/iblab partitions partitions.conf restart",
+                         "build/iblab set l1 umad_access=0")
+    shell.run(*(host + line for host in (dpdk, other) for line in commands("start", "type ipoib")))
+    [doctor], [testpmd] = commands("start", "--self-test"), commands("start", "icmpecho")
+    assert "Use --vdev=" in shell.run(dpdk + uninstalled(doctor), timeout=300)
+    reader.shell().start(dpdk + uninstalled(testpmd), "Press enter to exit")
+    shell.run(*(other + line for line in commands("start", "ping -c")))
+
+
 def test_the_lab(reader):
     printed = reader.shell().run(*commands("lab", "ibv_devinfo"))
     assert "PORT_ACTIVE" in printed and "ff12:401b:ffff::ffff:ffff" in printed
@@ -72,7 +100,7 @@ def test_the_lab(reader):
 
 
 def test_stock_hosts(reader):
-    *setup, client, down = commands("lab_kernel", "udaddy")
+    *setup, client, down = commands("lab_linux", "udaddy")
     shell = reader.shell(*setup)
     # The server does not say when it listens.
     wait_for(lambda: shell.succeeds(client), "udaddy to be answered")
@@ -85,15 +113,14 @@ def test_linux_hosts(reader):
     *setup, down = commands("lab_linux", "linux up")
     shell = reader.shell(*setup)
     table = (ROOT / "doc/lab_linux.rst").read_text()
-    mode, child, dhcp, serve, send = re.findall(r"(?m)^[a-z].*   ``(.*?)``", table)
+    mode, child, dhcp, serve, send = re.findall(r"(?m)^[a-z].*  ``(.*?)``", table)
     l1, l2 = "build/iblab exec l1 ", "build/iblab exec l2 "
     reader.shell().start(l2 + serve, "ready")
     assert "arrived 1000000:" in shell.run(l2 + mode, l1 + send)
     reader.shell().start(l2 + "dnsmasq -d -p0 -9 -F 192.0.2.50,192.0.2.50", "started")
     reader.shell().start(l1 + dhcp, "DHCPv4 address 192.0.2.50")
     shell.run(l1 + child)
-    shell.run(*(l2 + line for line in commands("deployment", "type ipoib")),
-              *(l2 + line for line in commands("gateway", "ip route add")), down)
+    shell.run(*(l2 + line for line in commands("gateway", "ip route add")), down)
 
 
 @pytest.mark.full
@@ -116,7 +143,7 @@ def test_clearing_up_after_a_crash(reader, make_bed):
     port = bed.port(bed.new_agent("h1"))
     port.join("239.1.2.3")
     port.agent.kill()
-    [testpmd] = commands("deployment", "echo quit")
+    [testpmd] = commands("multicast", "echo quit")
     on_h1(reader, bed).run(testpmd.replace("--no-pci", f"{SMALL} -d build/librte_net_ipoib.so"))
     assert bed.lab.groups("h1") == {}
 

@@ -1,7 +1,21 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Suite perf: the driver compiles for arm64, and has its barriers there."""
+"""Suite perf: the driver compiles for arm64, and has its barriers there.
+
+The lab cannot catch a missing barrier, so ours were checked by reading libmlx5:
+
+                              x86-64: libmlx5  ours       arm64: libmlx5 44  64         ours
+    after a CQE's owner bit           lfence   compiler          dsb ld      dmb oshld  dmb oshld
+    before a doorbell record          compiler compiler          dsb st      dmb oshst  dmb oshst
+    around a doorbell register        sfence   sfence            dsb st      dsb st     dsb st
+    before CQEs are given back        none     compiler          none        none       dmb oshst
+
+CQEs are given back with a releasing store. x86 does not reorder loads from ordinary memory, where
+the CQ lies, so the lfence orders nothing more; DPDK's rte_io_rmb() leaves it out too. libmlx5 locks
+a doorbell register that QPs share, since it may copy a whole WQE there. The driver writes only
+eight bytes, in one store.
+"""
 
 import json
 import re

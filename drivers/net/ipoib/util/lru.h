@@ -3,8 +3,14 @@
  */
 
 /*
- * The one policy by which the control plane's tables age and give way; doc/design.rst states it.
- * A table keeps its entries here, by rank and by last use. Control plane.
+ * The one policy by which the control plane's tables age and give way. A table keeps its entries
+ * here, by rank and by last use. Control plane.
+ *
+ * In a full table a surplus entry gives way first, and then the least recently used overheard one.
+ * Overheard entries may take an eighth of a table from live ones, since every live peer begins as
+ * one, and more only from those unused for a minute. A surplus newcomer replaces only a surplus
+ * entry. Entries beyond a node's share go after ten idle minutes. Eviction looks at the datapath's
+ * mark of use on each entry that it is about to take.
  */
 
 #ifndef IPOIB_UTIL_LRU_H
