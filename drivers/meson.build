@@ -6,7 +6,7 @@
 
 is_linux = host_machine.system() == 'linux'
 build = true
-cflags = []
+cflags = ['-DRTE_LOG_DEFAULT_LOGTYPE=pmd.net.ipoib']
 deps = []
 ext_deps = []
 objs = []

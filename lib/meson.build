@@ -5,7 +5,7 @@
 # unchanged in a DPDK tree.
 
 # EAL's SIMD limit is experimental in DPDK 22.11.
-cflags = ['-DALLOW_EXPERIMENTAL_API']
+cflags = ['-DALLOW_EXPERIMENTAL_API', '-DRTE_LOG_DEFAULT_LOGTYPE=lib.ipoib_gro']
 deps = []
 objs = []
 static_rte_net = dpdk

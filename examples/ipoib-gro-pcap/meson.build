@@ -6,3 +6,4 @@ build = pcap.found()
 ext_deps += pcap
 deps += 'ipoib_gro'
 sources = files('capture.c', 'cooked.c', 'main.c', 'pcapng.c')
+allow_experimental_apis = true

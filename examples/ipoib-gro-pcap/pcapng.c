@@ -116,12 +116,14 @@ begin_section(struct pcapng_reader *reader, const struct block *block)
 static uint64_t
 ticks_per_second(uint8_t resolution)
 {
+	const uint64_t base = resolution & RESOLUTION_IS_BINARY ? 2 : 10;
 	uint64_t ticks = 1;
 
-	for (unsigned int i = 0; i < (resolution & (RESOLUTION_IS_BINARY - 1u)); i++)
-		if (__builtin_mul_overflow(ticks, resolution & RESOLUTION_IS_BINARY ? 2 : 10,
-					   &ticks))
+	for (unsigned int i = 0; i < (resolution & (RESOLUTION_IS_BINARY - 1u)); i++) {
+		if (ticks > UINT64_MAX / base)
 			return 0;
+		ticks *= base;
+	}
 	return ticks;
 }
 

@@ -17,6 +17,7 @@
 #include <rte_ipoib_cksum.h>
 #include <rte_tcp.h>
 
+#include "base/compat.h"
 #include "forward.h"
 #include "ip/filter.h"
 #include "ip/input.h"
@@ -72,7 +73,7 @@ to_ip(struct worker *w, struct rte_mbuf *m, uint16_t in, enum counter reason)
 static __rte_always_inline uint64_t
 mac_at(const void *bytes)
 {
-	uint64_t word = *(const loose_uint64_t *)bytes;
+	uint64_t word = load64(bytes, 0);
 
 	return RTE_BYTE_ORDER == RTE_LITTLE_ENDIAN ? word << 16 : word >> 16;
 }
@@ -233,12 +234,21 @@ forward(const struct burst *b, struct rte_mbuf *m, void *ip, uint16_t in, bool i
 	    (b->policy && b->clamp_mss && may_be_syn(b, m, ip, ipv4)))
 		return to_ip(b->w, m, in, FORWARDED);
 
-	if (n == NULL) /* It would not have fitted. */
-		__builtin_unreachable();
+	__rte_assume(n != NULL); /* It would not have fitted. */
 	ip_decrement_ttl(ip, ipv4);
 	replace_header(b, m, ip, n, ipv4);
 	neigh_use(n);
 	tx_append(b->w->tx[n->port], m);
+}
+
+static inline void
+prefetch_headers(struct rte_mbuf *const *pkts, size_t count, size_t offset)
+{
+	for (; count >= 4; count -= 4, pkts += 4)
+		for (size_t i = 0; i < 4; i++)
+			rte_prefetch0(rte_pktmbuf_mtod_offset(pkts[i], void *, offset));
+	for (size_t i = 0; i < count; i++)
+		rte_prefetch0(rte_pktmbuf_mtod_offset(pkts[i], void *, offset));
 }
 
 /* With access rules, a packet waits in BATCH for the rest of its burst. */
@@ -314,9 +324,7 @@ forward_all(struct worker *w, const struct port *port, struct rte_mbuf **pkts, s
 	uint64_t slow = w->counters[SLOW_PATH];
 
 	room[0].count = room[1].count = 0;
-#pragma GCC unroll 4
-	for (struct rte_mbuf **m = pkts; m < &pkts[count]; m++)
-		rte_prefetch0(rte_pktmbuf_mtod_offset(*m, void *, b.header_len));
+	prefetch_headers(pkts, count, b.header_len);
 	for (struct rte_mbuf **m = pkts; m < &pkts[count]; m++)
 		take_frame(&b, *m, batches);
 	if (batches != NULL) {

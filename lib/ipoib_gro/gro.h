@@ -83,7 +83,7 @@ struct gro_age {
  * An open run. Every segment so far carries mss bytes. The fast path leaves most of the totals to
  * gro_totals(), which can tell its segments by how far next_seq has moved.
  */
-struct gro_flow {
+struct __rte_cache_aligned gro_flow {
 	struct gro_age age;
 	uint64_t hash;
 	struct gro_flow *next; /* in the bucket, or in the free list */
@@ -103,7 +103,7 @@ struct gro_flow {
 	struct rte_ipoib_gro_source source;
 	struct rte_ipoib_gro_source source_mask;
 	uint64_t opened;
-} __rte_cache_aligned;
+};
 
 /* One block of EAL's memory that points only to mbufs and into itself: any process may use it. */
 struct rte_ipoib_gro {

@@ -57,9 +57,7 @@ static const struct rte_mbuf mbuf_and_verdict_masks[2] = {SAME_MBUF(VERDICTS(fal
 static const struct rte_mbuf vouched_mbuf = {.ol_flags = GOOD};
 
 #define MBUF_AT(field) (offsetof(struct rte_mbuf, field) - offsetof(struct rte_mbuf, data_off))
-#define MBUF_BYTES(m)                                                                              \
-	((const uint8_t *)__builtin_assume_aligned(m, RTE_CACHE_LINE_MIN_SIZE) +                   \
-	 offsetof(struct rte_mbuf, data_off))
+#define MBUF_BYTES(m) ((const uint8_t *)(m) + offsetof(struct rte_mbuf, data_off))
 
 static_assert(MBUF_AT(ol_flags) < sizeof(gro_vector), "the fields of mbuf_mask have moved");
 
@@ -76,6 +74,13 @@ load_vector(const uint8_t *p)
 
 	memcpy(&v, p, sizeof(v));
 	return v;
+}
+
+/* From a multiple of 16, where alone SSE takes an operand from memory. */
+static __rte_always_inline gro_vector
+load_aligned16(const uint8_t *p)
+{
+	return sizeof(gro_vector) == 16 ? *(const gro_vector *)p : load_vector(p);
 }
 
 static __rte_always_inline gro_vector
@@ -120,15 +125,15 @@ static __rte_always_inline bool
 mbuf_may_join(const struct gro_flow *f, const struct rte_mbuf *m, uint32_t l2_len, bool ipv6)
 {
 	gro_vector found =
-		(load_vector(MBUF_BYTES(f->head)) | load_vector(MBUF_BYTES(&vouched_mbuf))) ^
-		load_vector(MBUF_BYTES(m));
+		(load_aligned16(MBUF_BYTES(f->head)) | load_aligned16(MBUF_BYTES(&vouched_mbuf))) ^
+		load_aligned16(MBUF_BYTES(m));
 
 	if (MBUF_AT(data_len) >= sizeof(gro_vector) && unlikely(m->data_len != f->head->data_len))
 		return false;
 	if (likely(gro_vector_is_clear(found,
-				       load_vector(MBUF_BYTES(&mbuf_and_verdict_masks[ipv6])))))
+				       load_aligned16(MBUF_BYTES(&mbuf_and_verdict_masks[ipv6])))))
 		return true;
-	return gro_vector_is_clear(found, load_vector(MBUF_BYTES(&mbuf_mask))) &&
+	return gro_vector_is_clear(found, load_aligned16(MBUF_BYTES(&mbuf_mask))) &&
 	       checksums_are_good(m, l2_len, ipv6);
 }
 
@@ -150,9 +155,8 @@ headers_match(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const u
 	      enum framing framing, bool ipv6)
 {
 	const size_t tcp = ip_len(ipv6);
-	const uint8_t *tcp_mask = __builtin_assume_aligned(
-		(const uint8_t *)gro->tcp_masks + (size_t)f->layout.l4_len * (GRO_FAST_TCP_LEN / 4),
-		GRO_FAST_TCP_LEN);
+	const uint8_t *tcp_mask =
+		(const uint8_t *)gro->tcp_masks + (size_t)f->layout.l4_len * (GRO_FAST_TCP_LEN / 4);
 	const uint8_t *first = f->l3;
 	gro_vector found;
 
@@ -170,7 +174,9 @@ headers_match(const struct rte_ipoib_gro *gro, const struct gro_flow *f, const u
 						ipv6);
 	else
 		found = link_and_ip_differences(ip, first, ip_masks[ipv6], 0, 0, ipv6);
-	found |= differences(ip + tcp, first + tcp, tcp_mask, 0, GRO_FAST_TCP_LEN);
+	for (size_t i = 0; i < GRO_FAST_TCP_LEN; i += sizeof(gro_vector))
+		found |= (load_vector(ip + tcp + i) ^ load_vector(first + tcp + i)) &
+			 load_aligned16(tcp_mask + i);
 	return gro_vector_is_clear(found, found);
 }
 

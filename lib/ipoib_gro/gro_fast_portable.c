@@ -9,16 +9,17 @@
 
 #include <rte_vect.h>
 
-typedef uint64_t gro_vector __attribute__((vector_size(16)));
+typedef xmm_t gro_vector;
 
 static inline bool
 gro_vector_is_clear(gro_vector v, gro_vector mask)
 {
 #ifdef __SSE4_1__
-	return _mm_testz_si128((__m128i)v, (__m128i)mask);
+	return _mm_testz_si128(v, mask);
 #else
-	v &= mask;
-	return (v[0] | v[1]) == 0;
+	rte_xmm_t left = {.x = v & mask};
+
+	return (left.u64[0] | left.u64[1]) == 0;
 #endif
 }
 

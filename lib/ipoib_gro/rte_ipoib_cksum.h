@@ -24,12 +24,9 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
-
 #include <rte_byteorder.h>
 #include <rte_mbuf.h>
+#include <rte_vect.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -104,11 +101,10 @@ static __rte_always_inline uint64_t
 __rte_ipoib_cksum_add(uint64_t sum, const void *buf, size_t offset)
 {
 	uint64_t word;
-	int carry;
 
 	memcpy(&word, (const uint8_t *)buf + offset, sizeof(word));
-	carry = __builtin_add_overflow(sum, word, &sum);
-	return sum + (uint64_t)carry;
+	sum += word;
+	return sum + (sum < word);
 }
 
 /* Adding a word to its own halves swapped leaves their sum, carry included, in the upper half. */
@@ -234,27 +230,40 @@ __rte_ipoib_cksum_buffer(const uint8_t *p, size_t len)
 
 #else /* !__AVX2__ */
 
+/* As many 64-bit words as the processor adds at once. */
+#if defined(__SSE2__)
+typedef __v2du __rte_ipoib_cksum_words;
+#elif defined(__ARM_NEON)
+typedef uint64x2_t __rte_ipoib_cksum_words;
+#else
+typedef uint64_t __rte_ipoib_cksum_words;
+#endif
+
 /* The sum of 64-bit words, which overflows, and that of their upper halves, which makes it good. */
 struct __rte_ipoib_cksum_lanes {
-	uint64_t whole __attribute__((vector_size(16)));
-	uint64_t upper __attribute__((vector_size(16)));
+	__rte_ipoib_cksum_words whole;
+	__rte_ipoib_cksum_words upper;
 };
 
 static __rte_always_inline void
 __rte_ipoib_cksum_16(struct __rte_ipoib_cksum_lanes *lanes, const uint8_t *p)
 {
-	uint64_t words __attribute__((vector_size(16)));
+	__rte_ipoib_cksum_words words;
 
-	memcpy(&words, p, sizeof(words));
-	lanes->whole += words;
-	lanes->upper += words >> 32;
+	for (size_t i = 0; i < 16; i += sizeof(words)) {
+		memcpy(&words, p + i, sizeof(words));
+		lanes->whole += words;
+		lanes->upper += words >> 32;
+	}
 }
 
 static __rte_always_inline uint64_t
 __rte_ipoib_cksum_buffer(const uint8_t *p, size_t len)
 {
-	struct __rte_ipoib_cksum_lanes lanes = {{0, 0}, {0, 0}};
+	struct __rte_ipoib_cksum_lanes lanes;
+	uint64_t sums[2] = {0, 0};
 
+	memset(&lanes, 0, sizeof(lanes));
 	for (const uint8_t *end = p + (len & ~(size_t)63); p != end; p += 64) {
 		__rte_ipoib_cksum_16(&lanes, p);
 		__rte_ipoib_cksum_16(&lanes, p + 16);
@@ -271,7 +280,8 @@ __rte_ipoib_cksum_buffer(const uint8_t *p, size_t len)
 		p += 16;
 	}
 	lanes.whole += lanes.upper - (lanes.upper << 32);
-	return lanes.whole[0] + lanes.whole[1] + __rte_ipoib_cksum_short(p, len);
+	memcpy(sums, &lanes.whole, sizeof(lanes.whole));
+	return sums[0] + sums[1] + __rte_ipoib_cksum_short(p, len);
 }
 
 #endif /* __AVX2__ */

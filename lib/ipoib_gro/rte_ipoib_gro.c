@@ -5,6 +5,7 @@
 /* The public functions: a context's life, its calls and its counters. */
 
 #include <errno.h>
+#include <stdalign.h>
 #include <sys/random.h>
 
 #include <rte_errno.h>
@@ -16,7 +17,7 @@
 #include "gro.h"
 #include "gro_avx2.h"
 
-RTE_LOG_REGISTER(ipoib_gro_logtype, lib.ipoib_gro, NOTICE);
+RTE_LOG_REGISTER_DEFAULT(ipoib_gro_logtype, NOTICE);
 
 #define GRO_LOG_ERR(format, ...)                                                                   \
 	rte_log(RTE_LOG_ERR, ipoib_gro_logtype, "ipoib_gro: " format "\n", ##__VA_ARGS__)
@@ -91,7 +92,7 @@ register_source_field(void)
 	static const struct rte_mbuf_dynfield field = {
 		.name = "rte_ipoib_gro_dynfield_source",
 		.size = sizeof(struct rte_ipoib_gro_source),
-		.align = __alignof__(struct rte_ipoib_gro_source),
+		.align = alignof(struct rte_ipoib_gro_source),
 	};
 	int offset = rte_mbuf_dynfield_register(&field);
 

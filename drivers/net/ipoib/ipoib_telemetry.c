@@ -224,11 +224,11 @@ describe_table(const struct ipoib_priv *priv, const struct table *table, unsigne
 
 	if (rows == NULL)
 		return -ENOMEM;
-	for (unsigned long i = first; i < total && i - first < PAGE_ROWS; i++) {
+	for (size_t i = first; i < total && i - first < PAGE_ROWS; i++) {
 		char name[sizeof("18446744073709551615")];
 		struct rte_tel_data *row;
 
-		snprintf(name, sizeof(name), "%lu", i);
+		snprintf(name, sizeof(name), "%zu", i);
 		row = add_child(rows, name, false);
 		if (row != NULL)
 			table->describe(priv, lru->entries[i], row);

@@ -19,6 +19,8 @@ endforeach
 
 deps += ['hash', 'ipoib_gro', 'rcu']
 cflags += '-fno-strict-aliasing'
+# The tables of packet types name a default first, and then the exceptions.
+cflags += '-Wno-override-init'
 # Packing a loop's values into vectors, as the compiler would, costs more than it saves.
 cflags += cc.get_supported_arguments('-fno-tree-slp-vectorize')
 if cc.has_member('struct ibv_port_attr', 'active_speed_ex',

@@ -18,6 +18,14 @@
 
 #include <rte_byteorder.h>
 #include <rte_ether.h>
+#include <rte_version.h>
+
+#if RTE_VERSION < RTE_VERSION_NUM(25, 3, 0, 0)
+#ifndef __rte_packed_begin
+#define __rte_packed_begin
+#define __rte_packed_end __rte_packed
+#endif
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -46,7 +54,7 @@ struct rte_pmd_ipoib_addr {
  * On send, flags, qpn and dgid address the packet; version and sgid are ignored. The port puts
  * its own scope and P_Key into an MGID.
  */
-struct rte_pmd_ipoib_hdr {
+struct __rte_packed_begin rte_pmd_ipoib_hdr {
 	uint8_t version[4];		     /**< 0x60, 0, 0, 0. */
 	uint8_t flags;			     /**< The peer's flags. */
 	uint8_t qpn[3];			     /**< The peer's QP number. */
@@ -54,7 +62,7 @@ struct rte_pmd_ipoib_hdr {
 	uint8_t dgid[RTE_PMD_IPOIB_GID_LEN]; /**< Destination GID. */
 	rte_be16_t ether_type;		     /**< Type of the packet that follows. */
 	rte_be16_t reserved;		     /**< Zero. */
-} __attribute__((__packed__));
+} __rte_packed_end;
 
 /** How a port is attached to its subnet. */
 struct rte_pmd_ipoib_info {

@@ -30,8 +30,23 @@ struct prefix {
 };
 
 /* An IP header is aligned to two bytes only. */
-typedef uint32_t loose_uint32_t __rte_aligned(2);
-typedef uint64_t loose_uint64_t __rte_aligned(2);
+static inline uint32_t
+load32(const void *words, size_t index)
+{
+	uint32_t word;
+
+	memcpy(&word, (const char *)words + index * sizeof(word), sizeof(word));
+	return word;
+}
+
+static inline uint64_t
+load64(const void *words, size_t index)
+{
+	uint64_t word;
+
+	memcpy(&word, (const char *)words + index * sizeof(word), sizeof(word));
+	return word;
+}
 
 /* Returned by value, to be used within one printf(). */
 struct ip_text {

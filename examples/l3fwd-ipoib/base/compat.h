@@ -20,11 +20,17 @@
 #endif
 
 #if RTE_VERSION < RTE_VERSION_NUM(23, 11, 0, 0)
+#define rte_atomic_load_explicit __atomic_load_n
+#define rte_memory_order_relaxed __ATOMIC_RELAXED
 #define rte_eth_bond_members_get rte_eth_bond_slaves_get
 #define rte_eth_bond_active_members_get rte_eth_bond_active_slaves_get
 #define rte_eth_bond_member_add rte_eth_bond_slave_add
 #define rte_eth_bond_member_remove rte_eth_bond_slave_remove
 #define rte_eth_bond_8023ad_member_info rte_eth_bond_8023ad_slave_info
+#endif
+
+#if RTE_VERSION < RTE_VERSION_NUM(24, 11, 0, 0)
+#define __rte_assume(condition) ((condition) ? (void)0 : __builtin_unreachable())
 #endif
 
 /* An IPv6 address as rte_lpm6 takes it. */

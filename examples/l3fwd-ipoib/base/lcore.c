@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/compat.h"
 #include "base/lcore.h"
 
 #define WAIT_US 500
@@ -60,7 +61,8 @@ counter_total(enum counter counter)
 	uint64_t sum = control_counters[counter];
 
 	for (unsigned int i = 0; i < nb_workers; i++)
-		sum += __atomic_load_n(&workers[i]->counters[counter], __ATOMIC_RELAXED);
+		sum += rte_atomic_load_explicit(&workers[i]->counters[counter],
+						rte_memory_order_relaxed);
 	return sum;
 }
 

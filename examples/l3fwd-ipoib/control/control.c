@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <rte_cycles.h>
+#include <rte_thread.h>
 
 #include "base/lcore.h"
 #include "base/thread.h"
@@ -34,19 +35,19 @@ stop(void)
 		alarm(STOP_SECONDS);
 }
 
-static void *
+static uint32_t
 signals_main(void *unused __rte_unused)
 {
 	for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;)
 		reload_request();
 	stop();
-	return NULL;
+	return 0;
 }
 
 int
 signals_start(void)
 {
-	pthread_t thread;
+	rte_thread_t thread;
 
 	/* Every thread inherits the mask, which leaves these signals to the one that waits. */
 	sigemptyset(&signals);
@@ -54,9 +55,9 @@ signals_start(void)
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	if (pthread_create(&thread, NULL, signals_main, NULL) != 0)
+	if (rte_thread_create(&thread, NULL, signals_main, NULL) != 0)
 		return complain("cannot create a thread");
-	return pthread_detach(thread);
+	return rte_thread_detach(thread);
 }
 
 /* systemd hears from the router only while each lcore and thread is getting on. */

@@ -54,12 +54,12 @@ classify_odd(const struct access_set *set, const struct rte_mbuf *m, uint32_t of
 static __rte_always_inline struct access_flow
 flow_of(const uint8_t *key, bool ipv4)
 {
-	const loose_uint64_t *addrs = (const void *)(key + (ipv4 ? 3 : 2));
+	const uint8_t *addrs = key + (ipv4 ? 3 : 2);
 	struct access_flow flow = {.protocol = key[0]};
 
 	for (int i = 0; i < (ipv4 ? 1 : 4); i++)
-		flow.addrs[i] = addrs[i];
-	flow.ports = *(const loose_uint32_t *)&addrs[ipv4 ? 1 : 4];
+		flow.addrs[i] = load64(addrs, i);
+	flow.ports = load32(addrs, ipv4 ? 2 : 8);
 	return flow;
 }
 

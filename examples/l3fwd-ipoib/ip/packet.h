@@ -70,11 +70,13 @@ ip_flow_hash(const void *ip, bool with_ports, bool ipv4)
 {
 	size_t offset = ipv4 ? offsetof(struct rte_ipv4_hdr, src_addr)
 			     : offsetof(struct rte_ipv6_hdr, src_addr);
-	const loose_uint64_t *addrs = (const void *)((const char *)ip + offset);
-	uint64_t flow = ipv4 ? addrs[0] : addrs[0] + addrs[1] + addrs[2] + addrs[3];
+	const char *addrs = (const char *)ip + offset;
+	uint64_t flow = load64(addrs, 0);
 
+	if (!ipv4)
+		flow += load64(addrs, 1) + load64(addrs, 2) + load64(addrs, 3);
 	if (likely(with_ports))
-		flow += *(const loose_uint32_t *)&addrs[ipv4 ? 1 : 4];
+		flow += load32(addrs, ipv4 ? 2 : 8);
 	return flow * UINT64_C(0x9e3779b97f4a7c15);
 }
 

@@ -13,6 +13,7 @@
 #include <rte_errno.h>
 #include <rte_ip.h>
 
+#include "base/compat.h"
 #include "base/log.h"
 #include "table/access.h"
 
@@ -187,7 +188,8 @@ access_hits(const struct access_set *set, uint32_t verdict)
 	uint64_t sum = set->earlier_hits[verdict];
 
 	for (unsigned int i = 0; i < nb_workers; i++)
-		sum += __atomic_load_n(&set->hits[i * set->stride + verdict], __ATOMIC_RELAXED);
+		sum += rte_atomic_load_explicit(&set->hits[i * set->stride + verdict],
+						rte_memory_order_relaxed);
 	return sum;
 }
 

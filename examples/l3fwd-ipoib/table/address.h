@@ -39,9 +39,9 @@ void addresses_free(void);
 static __rte_always_inline uint32_t
 address_mark(const void *bytes, bool ipv4)
 {
-	const loose_uint32_t *words = bytes;
+	uint32_t word = ipv4 ? load32(bytes, 0) : load32(bytes, 1) ^ load32(bytes, 3);
 
-	return (ipv4 ? words[0] : words[1] ^ words[3]) * 0x9e3779b9 >> (32 - MARK_BITS);
+	return word * 0x9e3779b9 >> (32 - MARK_BITS);
 }
 
 /* Whether the address at BYTES may be one that address_is_foreign() refuses. */

@@ -31,7 +31,7 @@ path_find(struct worker *w, struct path *paths, uint32_t epoch, const void *dst,
 	bool same;
 
 	if (ipv4) {
-		rte_be32_t addr = *(const loose_uint32_t *)dst;
+		rte_be32_t addr = load32(dst, 0);
 
 		path = &paths[rte_be_to_cpu_32(addr) * 0x9e3779b9 >> (32 - PATH_BITS)];
 		same = path->dst.words[3] == addr;

@@ -52,7 +52,8 @@ def cross(tmp_path):
         own = [word for word in commands[path] if word.startswith(("-I", "-isystem", "-D"))]
         done = subprocess.run(
             ["clang", "--target=aarch64-linux-gnu", "-march=armv8-a+crc", "-std=gnu11", "-Wall",
-             "-Wextra", "-Werror", "-Wno-address-of-packed-member", f"-isystem{tmp_path}",
+             "-Wextra", "-Werror", "-Wno-address-of-packed-member", "-Wno-override-init",
+             f"-isystem{tmp_path}",
              f"-isystem{source}/lib/eal/arm/include", *own,
              "-isystem/usr/aarch64-linux-gnu/include", "-include", "rte_config.h", *flags, path],
             cwd=BUILD, capture_output=True, text=True)

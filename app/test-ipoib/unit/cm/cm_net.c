@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../fake_clock.h"
 #include "cm_net.h"
-#include "fake_clock.h"
 
 struct net net;
 

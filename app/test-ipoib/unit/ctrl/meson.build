@@ -22,6 +22,8 @@ built_files += executable('dpdk-test-ipoib-ctrl',
         'test_mcast.c',
         'test_neighbours.c',
         'test_paths.c',
+        # A replacement needs few of its arguments.
+        c_args: '-Wno-unused-parameter',
         include_directories: include_directories('..'),
         link_whole: runner,
         link_args: ctrl_link_args,

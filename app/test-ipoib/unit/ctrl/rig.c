@@ -86,9 +86,9 @@ ask(enum kind kind, const union ibv_gid *gid, unsigned int states, unsigned int 
 	return -EBUSY;
 }
 
-__typeof__(ipoib_sa_path) __wrap_ipoib_sa_path;
-__typeof__(ipoib_sa_join) __wrap_ipoib_sa_join;
-__typeof__(ipoib_sa_leave) __wrap_ipoib_sa_leave;
+typeof(ipoib_sa_path) __wrap_ipoib_sa_path;
+typeof(ipoib_sa_join) __wrap_ipoib_sa_join;
+typeof(ipoib_sa_leave) __wrap_ipoib_sa_leave;
 
 int
 __wrap_ipoib_sa_path(struct ipoib_sa *sa __rte_unused, const union ibv_gid *dgid,
@@ -113,10 +113,10 @@ __wrap_ipoib_sa_leave(struct ipoib_sa *sa __rte_unused, const union ibv_gid *mgi
 
 /* The adapter and the queues. */
 
-__typeof__(ibv_attach_mcast) __wrap_ibv_attach_mcast, __wrap_ibv_detach_mcast;
-__typeof__(ipoib_hca_make_av) __wrap_ipoib_hca_make_av;
-__typeof__(ipoib_queues_send) __wrap_ipoib_queues_send;
-__typeof__(ipoib_queues_deliver) __wrap_ipoib_queues_deliver;
+typeof(ibv_attach_mcast) __wrap_ibv_attach_mcast, __wrap_ibv_detach_mcast;
+typeof(ipoib_hca_make_av) __wrap_ipoib_hca_make_av;
+typeof(ipoib_queues_send) __wrap_ipoib_queues_send;
+typeof(ipoib_queues_deliver) __wrap_ipoib_queues_deliver;
 
 int
 __wrap_ibv_attach_mcast(struct ibv_qp *qp __rte_unused, const union ibv_gid *gid __rte_unused,

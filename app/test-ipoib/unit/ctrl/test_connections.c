@@ -27,9 +27,8 @@ static struct ipoib_cm_user *user;
 static struct ipoib_cm_request last_request;
 static unsigned int nb_requests, nb_qps;
 
-/* A replacement has the type of the function that it replaces, and needs few of the arguments. */
-#define WRAP(name) __typeof__(name) __wrap_##name
-#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* A replacement has the type of the function that it replaces. */
+#define WRAP(name) typeof(name) __wrap_##name
 
 WRAP(ipoib_cm_agent_get);
 WRAP(ipoib_cm_agent_put);

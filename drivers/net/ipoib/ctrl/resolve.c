@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#include <rte_bitops.h>
+
 #include "ctrl/resolve.h"
 
 #define TRIES 6
@@ -61,7 +63,7 @@ common_prefix(const struct ipoib_ip *a, const struct ipoib_ip *b)
 {
 	for (unsigned int i = 0; i < sizeof(a->bytes); i++) {
 		if (a->bytes[i] != b->bytes[i])
-			return i * 8 + __builtin_clz((uint32_t)(a->bytes[i] ^ b->bytes[i]) << 24);
+			return (i + 1) * 8 - rte_fls_u32(a->bytes[i] ^ b->bytes[i]);
 	}
 	return sizeof(a->bytes) * 8;
 }

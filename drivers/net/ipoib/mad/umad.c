@@ -30,10 +30,11 @@ struct ipoib_umad {
 	void *arg;
 };
 
-struct message {
+struct __rte_aligned(8) message
+{
 	struct ib_user_mad header;
 	uint8_t mad[IPOIB_MAD_LEN];
-} __attribute__((aligned(8)));
+};
 
 static void
 deliver(struct ipoib_umad *umad, const struct ib_user_mad *message, size_t len)

@@ -176,7 +176,8 @@ ipoib_dispatch_requests(void *arg)
 
 	ipoib_requests_serve(&priv->tables.requests, serve_request, priv);
 	follow_bridging(priv);
-	if (__atomic_exchange_n(&priv->dispatch.regions_stale, false, __ATOMIC_ACQ_REL))
+	if (rte_atomic_exchange_explicit(&priv->dispatch.regions_stale, false,
+					 rte_memory_order_acq_rel))
 		ipoib_timer_within(&priv->dispatch.regions, 0);
 	ipoib_dispatch_queues(priv);
 }

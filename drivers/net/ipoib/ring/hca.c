@@ -16,6 +16,10 @@
 #include <rte_memory.h>
 #include <rte_vect.h>
 
+#ifdef RTE_ARCH_X86
+#include <cpuid.h>
+#endif
+
 #include "ring/hca.h"
 #include "util/evloop.h"
 #include "util/log.h"
@@ -132,7 +136,7 @@ get_adapter(struct ipoib_hca *hca, struct ibv_device *device)
 	/* A context that has seen its adapter fail stays dead, even once the adapter is back. */
 	LIST_FOREACH(adapter, &adapters, link) {
 		if (adapter->context->device == device &&
-		    !__atomic_load_n(&adapter->gone, __ATOMIC_RELAXED) &&
+		    !rte_atomic_load_explicit(&adapter->gone, rte_memory_order_relaxed) &&
 		    ibv_query_device(adapter->context, &hca->attr) == 0)
 			goto found;
 	}
@@ -262,7 +266,7 @@ adapter_gone(struct ipoib_adapter *adapter)
 {
 	struct ipoib_hca *hca, *next;
 
-	__atomic_store_n(&adapter->gone, true, __ATOMIC_RELAXED);
+	rte_atomic_store_explicit(&adapter->gone, true, rte_memory_order_relaxed);
 	for (hca = LIST_FIRST(&adapter->listeners); hca != NULL; hca = next) {
 		const struct ipoib_hca_listener *listener = hca->listener;
 
@@ -349,8 +353,17 @@ static unsigned int
 relaxed_ordering(void)
 {
 #ifdef RTE_ARCH_X86
-	if (__builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell"))
-		return 0;
+	/* The models of Intel's family 6 that are Haswell and Broadwell. */
+	static const uint8_t models[] = {0x3c, 0x3f, 0x45, 0x46, 0x3d, 0x47, 0x4f, 0x56};
+	unsigned int eax, ebx, ecx, edx;
+
+	__cpuid(0, eax, ebx, ecx, edx);
+	if (ebx == signature_INTEL_ebx) {
+		__cpuid(1, eax, ebx, ecx, edx);
+		if ((eax >> 8 & 0xf) == 6 &&
+		    memchr(models, (eax >> 12 & 0xf0) | (eax >> 4 & 0xf), sizeof(models)) != NULL)
+			return 0;
+	}
 #endif
 	return IBV_ACCESS_RELAXED_ORDERING;
 }

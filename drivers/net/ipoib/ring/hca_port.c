@@ -7,6 +7,7 @@
 #include <endian.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "ring/hca_port.h"
 #include "wire/addr.h"
@@ -144,13 +145,13 @@ ipoib_port_speed(const struct ibv_port_attr *attr)
 	static const uint32_t lane_speeds[] = {2500,  5000,  10000,  10000, 14000,
 					       25000, 50000, 100000, 200000};
 	static const uint32_t lanes[] = {1, 4, 8, 12, 2};
-	unsigned int speed = __builtin_ffs(attr->active_speed) - 1;
-	unsigned int width = __builtin_ffs(attr->active_width) - 1;
+	unsigned int speed = ffs(attr->active_speed) - 1;
+	unsigned int width = ffs(attr->active_width) - 1;
 
 #ifdef HAVE_IBV_ACTIVE_SPEED_EX
 	/* The kernel caps active_speed at NDR. One from before XDR leaves this field 0. */
 	if (attr->active_speed_ex != 0)
-		speed = __builtin_ffs(attr->active_speed_ex) - 1;
+		speed = ffs(attr->active_speed_ex) - 1;
 #endif
 	if (speed >= RTE_DIM(lane_speeds) || width >= RTE_DIM(lanes))
 		return UINT32_MAX;

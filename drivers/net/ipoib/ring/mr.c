@@ -88,7 +88,7 @@ ipoib_mr_cache_fill(struct ipoib_mr_cache *cache, const struct ipoib_regions *re
 static void
 new_generation(struct ipoib_regions *regions)
 {
-	__atomic_fetch_add(&regions->generation, 1, __ATOMIC_RELEASE);
+	rte_atomic_fetch_add_explicit(&regions->generation, 1, rte_memory_order_release);
 }
 
 static struct ipoib_region *

@@ -416,9 +416,7 @@ point_run(const struct ipoib_rq *rq, uint32_t index, uint32_t slot, unsigned int
 		struct ibv_sge *sge = &rq->wrs[slot].sg_list[seg];
 		const size_t nb_sges = rq->nb_sges;
 
-#pragma GCC unroll 8
-		for (size_t i = 0; i < n; i++, sge += nb_sges)
-			sge->addr = (uintptr_t)elts[i] + offset;
+		IPOIB_UNROLLED(i, n, 8, sge[i * nb_sges].addr = (uintptr_t)elts[i] + offset);
 	}
 }
 

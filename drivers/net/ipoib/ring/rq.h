@@ -236,7 +236,7 @@ ipoib_rq_walk_read(const struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool s
 					   IPOIB_SOURCE_CQE_MASK;
 		*len = be32toh(cqe->byte_cnt);
 		slot = be16toh(cqe->wqe_counter);
-		__builtin_prefetch(cqe + IPOIB_RQ_PREFETCH);
+		rte_prefetch0(cqe + IPOIB_RQ_PREFETCH);
 	} else {
 		const struct ibv_wc *wc = walk->entry;
 
@@ -255,9 +255,9 @@ ipoib_rq_walk_read(const struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool s
 		/* The adapter wrote the packet, so no cache has it. An IP header begins a line. */
 		const uint8_t *later = (const uint8_t *)walk->elt[IPOIB_RQ_PREFETCH];
 
-		__builtin_prefetch(later, 1);
-		__builtin_prefetch(later + walk->to_packet - IPOIB_HDR_LEN, 1);
-		__builtin_prefetch(later + walk->to_packet);
+		rte_prefetch0_write(later);
+		rte_prefetch0_write(later + walk->to_packet - IPOIB_HDR_LEN);
+		rte_prefetch0_write(later + walk->to_packet);
 	}
 	return true;
 }
@@ -320,9 +320,10 @@ ipoib_rq_point_run(const struct ipoib_rq *rq, struct mlx5_wqe_data_seg *entry,
 {
 	const size_t size = rq->wqe_size;
 
-#pragma GCC unroll 8
-	for (size_t i = 0; i < n; i++, entry = RTE_PTR_ADD(entry, size))
+	IPOIB_UNROLLED(i, n, 8, {
 		entry->addr = htobe64((uintptr_t)elts[i] + offset);
+		entry = RTE_PTR_ADD(entry, size);
+	});
 }
 
 /* ipoib_rq_post() where one buffer makes a slot, and neither the slots nor the WQEs wrap. */

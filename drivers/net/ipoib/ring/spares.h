@@ -8,6 +8,7 @@
 #define IPOIB_RING_SPARES_H
 
 #include <rte_mbuf.h>
+#include <rte_vect.h>
 
 #include "util/bytes.h"
 
@@ -16,7 +17,7 @@
 #define IPOIB_SPARES_WANTED 64
 
 /* An mbuf's rearm_data and the ol_flags behind it, for one store. */
-typedef uint64_t ipoib_rearm __attribute__((vector_size(16)));
+typedef xmm_t ipoib_rearm;
 
 struct ipoib_spares {
 	ipoib_rearm rearm; /* Of a received frame in one segment. */
@@ -38,10 +39,10 @@ ipoib_spares_init(struct ipoib_spares *spares, struct rte_mempool *pool, uint16_
 {
 	struct rte_mbuf model = {
 		.data_off = RTE_PKTMBUF_HEADROOM - l2_len, .nb_segs = 1, .port = port};
+	uint64_t flags = ipoib_pool_is_pinned(pool) ? RTE_MBUF_F_EXTERNAL : 0;
 
 	rte_mbuf_refcnt_set(&model, 1);
-	spares->rearm = (ipoib_rearm){ipoib_load64(&model.rearm_data),
-				      ipoib_pool_is_pinned(pool) ? RTE_MBUF_F_EXTERNAL : 0};
+	spares->rearm = (rte_xmm_t){.u64 = {ipoib_load64(&model.rearm_data), flags}}.x;
 	spares->pool = pool;
 	spares->count = 0;
 }

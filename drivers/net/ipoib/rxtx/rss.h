@@ -10,6 +10,8 @@
 #include <rte_ethdev.h>
 #include <rte_ip.h>
 
+#include "util/bytes.h"
+
 #define IPOIB_RSS_KEY_LEN 40
 #define IPOIB_RETA_SIZE 512
 
@@ -62,9 +64,7 @@ ipoib_rss_sum(const struct ipoib_rss *rss, unsigned int first, const uint8_t *by
 {
 	uint32_t hash = 0;
 
-#pragma GCC unroll 12
-	for (unsigned int i = 0; i < n; i++)
-		hash ^= rss->share[first + i][bytes[i]];
+	IPOIB_UNROLLED(i, n, 4, hash ^= rss->share[first + i][bytes[i]]);
 	return hash;
 }
 

@@ -81,8 +81,8 @@ void
 ipoib_rx_ring_trouble(struct ipoib_receiver *rx, const struct ipoib_rq *rq)
 {
 	if ((rq->failed || !rq->shared) &&
-	    !__atomic_exchange_n(rq->failed ? &rx->ring_failed : &rx->ran_out, true,
-				 __ATOMIC_RELAXED))
+	    !rte_atomic_exchange_explicit(rq->failed ? &rx->ring_failed : &rx->ran_out, true,
+					  rte_memory_order_relaxed))
 		ipoib_requests_kick(&rx->tables->requests);
 }
 
@@ -107,7 +107,7 @@ ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 
 	if (rx->pools.own_small)
 		ipoib_rx_watch_fast_free(rx);
-	(void)__atomic_exchange_n(&rx->has_saved, false, __ATOMIC_SEQ_CST);
+	(void)rte_atomic_exchange_explicit(&rx->has_saved, false, rte_memory_order_seq_cst);
 	while (got < n && rte_ring_dequeue_bulk_start(rx->saved, (void **)&saved, 1, NULL) != 0) {
 		struct rte_mbuf *m = restore(rx, saved);
 		/* It must not hold up packets that have other pools to go to. */

@@ -268,9 +268,7 @@ take_handed_over(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
 	n = rte_ring_sc_dequeue_burst(rxq->handover, (void **)pkts, n, NULL);
 	if (n == 0)
 		return 0;
-#pragma GCC unroll 4
-	for (size_t i = 0; i < n; i++)
-		bytes += pkts[i]->pkt_len;
+	IPOIB_UNROLLED(i, n, 4, bytes += pkts[i]->pkt_len);
 	ipoib_count(rxq->counters, IPOIB_RX_PACKETS, n);
 	ipoib_count(rxq->counters, IPOIB_RX_BYTES, bytes);
 	return n;

@@ -75,7 +75,7 @@ ipoib_fast_free_in_use(void)
 	for (uint16_t port = 0; port < RTE_MAX_ETHPORTS; port++) {
 		if (!rte_eth_dev_is_valid_port(port) || !has_fast_free(port))
 			continue;
-		if (!__atomic_exchange_n(&said, true, __ATOMIC_RELAXED))
+		if (!rte_atomic_exchange_explicit(&said, true, rte_memory_order_relaxed))
 			IPOIB_LOG(
 				NOTICE,
 				"copybreak= is off, since port %u has MBUF_FAST_FREE and would put small mbufs into a large pool: switch that offload off (testpmd: --tx-offloads=0)",
@@ -91,14 +91,13 @@ ipoib_rx_watch_fast_free(struct ipoib_receiver *rx)
 {
 	uint64_t digest = 1;
 
-#pragma GCC unroll 8
-	for (unsigned int port = 0; port < RTE_MAX_ETHPORTS; port++) {
+	IPOIB_UNROLLED(port, RTE_MAX_ETHPORTS, 8, {
 		const struct rte_eth_dev_data *data = IPOIB_LOAD(rte_eth_devices[port].data);
 
 		if (unlikely(data != NULL))
 			digest = digest * 0x9e3779b97f4a7c15 +
 				 2 * IPOIB_LOAD(data->dev_conf.txmode.offloads) + data->dev_started;
-	}
+	});
 	if (likely(digest == rx->ports_seen))
 		return;
 	rx->ports_seen = digest;

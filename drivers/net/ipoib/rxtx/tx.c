@@ -176,7 +176,7 @@ ipoib_txq_service(struct ipoib_txq *txq)
 	bool full;
 
 	IPOIB_STORE(txq->needs_service, false);
-	rte_atomic_thread_fence(__ATOMIC_SEQ_CST);
+	rte_atomic_thread_fence(rte_memory_order_seq_cst);
 	ipoib_txq_reap(txq);
 	if ((txq->sq->failed && txq->conf.up) || !ipoib_txq_reserve(txq, txq->nb_desc))
 		return RETRY_FULL_MS;

@@ -35,8 +35,8 @@ ipoib_dest_usable(const struct ipoib_dest *dest)
 static inline bool
 ipoib_dest_move(struct ipoib_dest *dest, uint8_t from, uint8_t to)
 {
-	return __atomic_compare_exchange_n(&dest->reach, &from, to, false, __ATOMIC_ACQ_REL,
-					   __ATOMIC_RELAXED);
+	return rte_atomic_compare_exchange_strong_explicit(
+		&dest->reach, &from, to, rte_memory_order_acq_rel, rte_memory_order_relaxed);
 }
 
 /* Whether a packet has gone there since the last call. The next one asks the control plane. */

@@ -49,7 +49,7 @@ ipoib_requests_fini(struct ipoib_requests *requests)
 void
 ipoib_requests_kick(struct ipoib_requests *requests)
 {
-	if (!__atomic_exchange_n(&requests->kicked, true, __ATOMIC_ACQ_REL))
+	if (!rte_atomic_exchange_explicit(&requests->kicked, true, rte_memory_order_acq_rel))
 		eventfd_write(ipoib_request_fds[requests->port_id], 1);
 }
 
@@ -74,8 +74,9 @@ owner_of(const struct ipoib_request *request)
 static uint16_t
 add_waiting(struct ipoib_request_ring *ring, uint16_t owner, int change)
 {
-	return owner != 0 ? __atomic_fetch_add(&ring->waiting[owner % RTE_DIM(ring->waiting)],
-					       change, __ATOMIC_RELAXED)
+	return owner != 0 ? rte_atomic_fetch_add_explicit(
+				    &ring->waiting[owner % RTE_DIM(ring->waiting)], change,
+				    rte_memory_order_relaxed)
 			  : 0;
 }
 
@@ -88,8 +89,9 @@ enqueue(struct ipoib_request_ring *ring, const struct ipoib_request *request)
 	do {
 		if ((int32_t)(index - IPOIB_ACQUIRE(ring->served)) >= IPOIB_MAX_REQUESTS)
 			return false;
-	} while (!__atomic_compare_exchange_n(&ring->posted, &index, index + 1, true,
-					      __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+	} while (!rte_atomic_compare_exchange_weak_explicit(&ring->posted, &index, index + 1,
+							    rte_memory_order_relaxed,
+							    rte_memory_order_relaxed));
 	slot = &ring->slots[index % IPOIB_MAX_REQUESTS];
 	slot->request = *request;
 	IPOIB_RELEASE(slot->filled, index + 1);
@@ -133,7 +135,7 @@ ipoib_requests_serve(struct ipoib_requests *requests, ipoib_request_fn *fn, void
 	eventfd_t kicks;
 
 	eventfd_read(ipoib_request_fds[requests->port_id], &kicks);
-	(void)__atomic_exchange_n(&requests->kicked, false, __ATOMIC_ACQ_REL);
+	(void)rte_atomic_exchange_explicit(&requests->kicked, false, rte_memory_order_acq_rel);
 	for (unsigned int i = 0; i < IPOIB_REQUEST_RINGS; i++) {
 		if (!serve_ring(&requests->rings[i], fn, arg))
 			ipoib_requests_kick(requests);

@@ -14,6 +14,22 @@
 #include <rte_branch_prediction.h>
 #include <rte_byteorder.h>
 #include <rte_ether.h>
+#include <rte_vect.h>
+
+/* Runs a statement for each i below n, in rounds of a constant size that the compiler unrolls. */
+#define IPOIB_UNROLLED(i, n, round, ...)                                                           \
+	do {                                                                                       \
+		size_t i = 0;                                                                      \
+                                                                                                   \
+		for (size_t rounds_ = (n) / (round); rounds_ > 0; rounds_--) {                     \
+			for (size_t step_ = 0; step_ < (round); step_++, i++) {                    \
+				__VA_ARGS__;                                                       \
+			}                                                                          \
+		}                                                                                  \
+		for (size_t left_ = (n) % (round); left_ > 0; left_--, i++) {                      \
+			__VA_ARGS__;                                                               \
+		}                                                                                  \
+	} while (0)
 
 #define IPOIB_DEFINE_ACCESS(bits)                                                                  \
 	static inline uint##bits##_t ipoib_load##bits(const void *from)                            \
@@ -36,9 +52,11 @@ IPOIB_DEFINE_ACCESS(64)
 static __rte_always_inline void
 ipoib_copy32(void *to, const void *from)
 {
-	typedef uint8_t block __attribute__((vector_size(32), aligned(1), may_alias));
-
-	*(block *)to = *(const block *)from;
+#ifdef __AVX2__
+	_mm256_storeu_si256(to, _mm256_loadu_si256(from));
+#else
+	memcpy(to, from, 32);
+#endif
 }
 
 /* Copies 32 bytes or more, and touches none outside either range. For up to a few hundred. */

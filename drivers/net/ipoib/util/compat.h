@@ -2,25 +2,57 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* What differs between the DPDK releases that the driver builds with. */
+/*
+ * What differs between the DPDK releases that the driver builds with. A graft into DPDK keeps only
+ * the branches for that release.
+ */
 
 #ifndef IPOIB_UTIL_COMPAT_H
 #define IPOIB_UTIL_COMPAT_H
 
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include <rte_lcore.h>
+#include <rte_log.h>
 #include <rte_thread.h>
 #include <rte_version.h>
 
 #define IPOIB_DPDK_SINCE(year, month) (RTE_VERSION >= RTE_VERSION_NUM(year, month, 0, 0))
 
 #if IPOIB_DPDK_SINCE(23, 11)
+#include <rte_stdatomic.h>
+#else
+#define rte_memory_order_relaxed __ATOMIC_RELAXED
+#define rte_memory_order_acquire __ATOMIC_ACQUIRE
+#define rte_memory_order_release __ATOMIC_RELEASE
+#define rte_memory_order_acq_rel __ATOMIC_ACQ_REL
+#define rte_memory_order_seq_cst __ATOMIC_SEQ_CST
+#define rte_atomic_load_explicit __atomic_load_n
+#define rte_atomic_store_explicit __atomic_store_n
+#define rte_atomic_exchange_explicit __atomic_exchange_n
+#define rte_atomic_fetch_add_explicit __atomic_fetch_add
+#define rte_atomic_fetch_sub_explicit __atomic_fetch_sub
+#define rte_atomic_fetch_and_explicit __atomic_fetch_and
+#define rte_atomic_fetch_or_explicit __atomic_fetch_or
+#define rte_atomic_compare_exchange_strong_explicit(object, expected, desired, success, failure)   \
+	__atomic_compare_exchange_n(object, expected, desired, false, success, failure)
+#define rte_atomic_compare_exchange_weak_explicit(object, expected, desired, success, failure)     \
+	__atomic_compare_exchange_n(object, expected, desired, true, success, failure)
+#endif
+
+#if !IPOIB_DPDK_SINCE(24, 3)
+#define RTE_LOG_LINE(level, type, format, ...) RTE_LOG(level, type, format "\n", ##__VA_ARGS__)
+#endif
+
+/* The thread is called "dpdk-" and the name, which may have ten characters. */
+#if IPOIB_DPDK_SINCE(23, 11)
 static inline int
 ipoib_control_thread_create(rte_thread_t *thread, const char *name, rte_thread_func fn)
 {
-	return -abs(rte_thread_create_control(thread, name, fn, NULL));
+	return -abs(rte_thread_create_internal_control(thread, name, fn, NULL));
 }
 #else
 static inline void *
@@ -33,9 +65,12 @@ ipoib_control_thread_enter(void *fn)
 static inline int
 ipoib_control_thread_create(rte_thread_t *thread, const char *name, rte_thread_func fn)
 {
+	char prefixed[RTE_MAX_THREAD_NAME_LEN];
 	pthread_t id = 0;
-	int ret = rte_ctrl_thread_create(&id, name, NULL, ipoib_control_thread_enter, fn);
+	int ret;
 
+	snprintf(prefixed, sizeof(prefixed), "dpdk-%s", name);
+	ret = rte_ctrl_thread_create(&id, prefixed, NULL, ipoib_control_thread_enter, fn);
 	thread->opaque_id = id;
 	return ret;
 }

@@ -14,6 +14,8 @@
 
 #include <rte_common.h>
 
+#include "util/compat.h"
+
 /* clang-format off */
 #define IPOIB_RX_COUNTERS(X) \
 	X(IPOIB_RX_PACKETS, NULL) \
@@ -124,7 +126,7 @@ struct ipoib_counters {
 static inline void
 ipoib_count(uint64_t *counters, unsigned int id, uint64_t n)
 {
-	__atomic_store_n(&counters[id], counters[id] + n, __ATOMIC_RELAXED);
+	rte_atomic_store_explicit(&counters[id], counters[id] + n, rte_memory_order_relaxed);
 }
 
 #endif /* IPOIB_UTIL_COUNTERS_H */

@@ -201,7 +201,7 @@ loop_start(void)
 	}
 	ipoib_lock();
 	loop.armed_for = 0;
-	ret = ipoib_control_thread_create(&loop.thread, "ipoib-control", control_thread);
+	ret = ipoib_control_thread_create(&loop.thread, "ipoib-ctrl", control_thread);
 	loop.running = ret == 0;
 	ipoib_unlock();
 	if (ret == 0)

@@ -18,18 +18,22 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "util/compat.h"
 #include "util/slab.h"
 
-#define IPOIB_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
-#define IPOIB_STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
-#define IPOIB_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
-#define IPOIB_RELEASE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+#define IPOIB_LOAD(field) rte_atomic_load_explicit(&(field), rte_memory_order_relaxed)
+#define IPOIB_STORE(field, value)                                                                  \
+	rte_atomic_store_explicit(&(field), value, rte_memory_order_relaxed)
+#define IPOIB_ACQUIRE(field) rte_atomic_load_explicit(&(field), rte_memory_order_acquire)
+#define IPOIB_RELEASE(field, value)                                                                \
+	rte_atomic_store_explicit(&(field), value, rte_memory_order_release)
 
 /* Clears a flag that the datapath sets, and returns what it was. */
 static inline bool
 ipoib_take_mark(bool *mark)
 {
-	return IPOIB_LOAD(*mark) && __atomic_exchange_n(mark, false, __ATOMIC_RELAXED);
+	return IPOIB_LOAD(*mark) &&
+	       rte_atomic_exchange_explicit(mark, false, rte_memory_order_relaxed);
 }
 
 struct ipoib_gate {
@@ -53,7 +57,7 @@ struct ipoib_grace {
 static inline bool
 ipoib_gate_try(struct ipoib_gate *gate)
 {
-	return __atomic_exchange_n(&gate->taken, 1, __ATOMIC_ACQUIRE) == 0;
+	return rte_atomic_exchange_explicit(&gate->taken, 1, rte_memory_order_acquire) == 0;
 }
 
 static inline void
@@ -72,7 +76,7 @@ void ipoib_gate_enter(struct ipoib_gate *gate);
  * Enters under the control lock, or returns false if the holder is held up. It waits a few
  * milliseconds for that verdict, and no longer at all until it has got in again.
  */
-bool ipoib_gate_claim(struct ipoib_gate *gate) __attribute__((warn_unused_result));
+__rte_warn_unused_result bool ipoib_gate_claim(struct ipoib_gate *gate);
 
 /*
  * Passes through each gate that can be claimed, and frees what has had its grace period. Returns

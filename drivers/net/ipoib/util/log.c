@@ -5,6 +5,7 @@
 /* The log type, and helpers for messages. Any thread. */
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -16,16 +17,17 @@
 
 #define LOG_INTERVAL_MS 10000
 
-RTE_LOG_REGISTER(ipoib_logtype, pmd.net.ipoib, NOTICE);
+RTE_LOG_REGISTER_DEFAULT(ipoib_logtype, NOTICE);
 
 bool
 ipoib_log_due(uint64_t *stamp)
 {
-	uint64_t due = __atomic_load_n(stamp, __ATOMIC_RELAXED);
+	uint64_t due = rte_atomic_load_explicit(stamp, rte_memory_order_relaxed);
 	uint64_t now = ipoib_now();
 
-	return now >= due && __atomic_compare_exchange_n(stamp, &due, now + LOG_INTERVAL_MS, false,
-							 __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	return now >= due && rte_atomic_compare_exchange_strong_explicit(
+				     stamp, &due, now + LOG_INTERVAL_MS, rte_memory_order_relaxed,
+				     rte_memory_order_relaxed);
 }
 
 const char *
@@ -38,7 +40,8 @@ ipoib_memlock_error(int error)
 	    limit.rlim_cur == RLIM_INFINITY)
 		return strerror(error);
 	snprintf(text, sizeof(text),
-		 "%s; the locked-memory limit is %llu KiB: raise it with 'ulimit -l unlimited'",
-		 strerror(error), (unsigned long long)limit.rlim_cur / 1024);
+		 "%s; the locked-memory limit is %" PRIu64
+		 " KiB: raise it with 'ulimit -l unlimited'",
+		 strerror(error), (uint64_t)limit.rlim_cur / 1024);
 	return text;
 }

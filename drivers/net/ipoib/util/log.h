@@ -12,10 +12,12 @@
 
 #include <rte_log.h>
 
-extern int ipoib_logtype;
+#include "util/compat.h"
 
-#define IPOIB_LOG(level, format, ...)                                                              \
-	rte_log(RTE_LOG_##level, ipoib_logtype, "net_ipoib: " format "\n", ##__VA_ARGS__)
+extern int ipoib_logtype;
+#define RTE_LOGTYPE_net_ipoib ipoib_logtype
+
+#define IPOIB_LOG(level, ...) RTE_LOG_LINE(level, net_ipoib, __VA_ARGS__)
 
 /* Returns true at most once in 10 s for one stamp. Any thread. */
 bool ipoib_log_due(uint64_t *stamp);

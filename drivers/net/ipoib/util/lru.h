@@ -58,7 +58,7 @@ struct ipoib_lru {
 #define IPOIB_LRU_FOREACH(item, table)                                                             \
 	for (uint32_t at_ = (table)->count;                                                        \
 	     at_-- > 0 &&                                                                          \
-	     ((item) = container_of((table)->entries[at_], __typeof__(*(item)), lru), true);)
+	     ((item) = container_of((table)->entries[at_], typeof(*(item)), lru), true);)
 
 /* The owner that stands for a host behind the port; 0 for the port's own MAC, given as 0. */
 static inline uint16_t

@@ -40,13 +40,12 @@ ipoib_mbuf_free_bulk(struct rte_mbuf *const *pkts, size_t n)
 {
 	struct rte_mempool *pool = pkts[0]->pool;
 
-#pragma GCC unroll 4
-	for (size_t i = 0; i < n; i++) {
+	IPOIB_UNROLLED(i, n, 4, {
 		if (unlikely(pkts[i]->pool != pool) || unlikely(!ipoib_mbuf_is_plain(pkts[i]))) {
 			ipoib_mbuf_free_mixed(pkts, n);
 			return;
 		}
-	}
+	});
 	rte_mempool_put_bulk(pool, (void *const *)pkts, n);
 }
 

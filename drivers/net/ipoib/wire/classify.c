@@ -19,8 +19,6 @@
 #define V6(l4) (RTE_PTYPE_L3_IPV6_EXT_UNKNOWN | RTE_PTYPE_L4_##l4)
 
 /* Each table names a default first, and then the exceptions. */
-#pragma GCC diagnostic ignored "-Woverride-init"
-
 const uint16_t ipoib_ipv4_ptypes[256] = {
 	[0 ... 255] = V4(NONFRAG), [IPPROTO_ICMP] = V4(ICMP), [IPPROTO_TCP] = V4(TCP),
 	[IPPROTO_UDP] = V4(UDP),   [IPPROTO_SCTP] = V4(SCTP), [IPPROTO_IGMP] = 0,

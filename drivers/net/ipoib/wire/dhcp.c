@@ -17,6 +17,7 @@
 
 #include <rte_udp.h>
 
+#include "util/compat.h"
 #include "wire/inet.h"
 
 /* RFC 2131, section 2. */
@@ -101,7 +102,8 @@ exchange_save(struct ipoib_dhcp *dhcp, uint32_t xid, const struct exchange *exch
 
 	memcpy(halves, exchange, sizeof(halves));
 	for (unsigned int i = 0; i < RTE_DIM(halves); i++)
-		__atomic_store_n(&slot[i], (uint64_t)xid << 32 | halves[i], __ATOMIC_RELAXED);
+		rte_atomic_store_explicit(&slot[i], (uint64_t)xid << 32 | halves[i],
+					  rte_memory_order_relaxed);
 }
 
 /* An unknown exchange has no changes. */
@@ -113,7 +115,7 @@ exchange_find(struct ipoib_dhcp *dhcp, uint32_t xid)
 	uint32_t halves[2];
 
 	for (unsigned int i = 0; i < RTE_DIM(halves); i++) {
-		uint64_t word = __atomic_load_n(&slot[i], __ATOMIC_RELAXED);
+		uint64_t word = rte_atomic_load_explicit(&slot[i], rte_memory_order_relaxed);
 
 		if (word >> 32 != xid)
 			return exchange;

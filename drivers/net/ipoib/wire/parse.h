@@ -15,6 +15,7 @@
 
 #include <endian.h>
 #include <netinet/icmp6.h>
+#include <stdalign.h>
 
 #include <rte_mbuf_ptype.h>
 #include <rte_vect.h>
@@ -38,8 +39,8 @@ struct ipoib_parsed {
 };
 
 /* The packet types of unfragmented IPv4 and IPv6 by protocol; 0 where that does not settle it. */
-extern const uint16_t ipoib_ipv4_ptypes[256] __attribute__((visibility("hidden")));
-extern const uint16_t ipoib_ipv6_ptypes[256] __attribute__((visibility("hidden")));
+extern const uint16_t ipoib_ipv4_ptypes[256];
+extern const uint16_t ipoib_ipv6_ptypes[256];
 
 /*
  * Answers most IPv4 packets' questions in one compare: no options, no fragment, not IGMP, and not
@@ -51,12 +52,11 @@ ipoib_is_usual_ipv4(const uint8_t *ip, bool ether)
 #ifdef __AVX2__
 	/* Sixteen words from four bytes before the header. The EtherType is one of the first two.
 	 */
-	typedef uint16_t words __attribute__((vector_size(32)));
 #define FIELDS(version, fragment, proto, port)                                                     \
 	RTE_BE16(version), 0, 0, RTE_BE16(fragment), RTE_BE16(proto), 0, 0, 0, 0, 0, 0,            \
 		RTE_BE16(port)
 	static const struct {
-		words mask, wanted;
+		alignas(32) uint16_t mask[16], wanted[16];
 	} tests[] = {
 		{{0xffff, 0, FIELDS(0xff00, 0x3fff, 0xff, 0xfff8)},
 		 {IPOIB_TYPE_IPV4, 0, FIELDS(0x4500, 0, IPPROTO_IGMP, 64)}},
@@ -65,10 +65,12 @@ ipoib_is_usual_ipv4(const uint8_t *ip, bool ether)
 	};
 #undef FIELDS
 	const uint32_t must_differ = 3u << (4 + 8) | 3u << (4 + 22);
-	words header = (words)_mm256_loadu_si256((const void *)(ip - 4));
+	__m256i fields = _mm256_loadu_si256((const void *)(ip - 4)) &
+			 _mm256_load_si256((const void *)tests[ether].mask);
+	__m256i equal =
+		_mm256_cmpeq_epi16(fields, _mm256_load_si256((const void *)tests[ether].wanted));
 
-	return (uint32_t)_mm256_movemask_epi8((__m256i)((header & tests[ether].mask) ==
-							tests[ether].wanted)) == ~must_differ;
+	return (uint32_t)_mm256_movemask_epi8(equal) == ~must_differ;
 #else
 	RTE_SET_USED(ip);
 	RTE_SET_USED(ether);
