@@ -14,6 +14,7 @@
 #include <time.h>
 
 #include <rte_debug.h>
+#include <rte_errno.h>
 #include <rte_lcore.h>
 
 #include "agent.h"
@@ -77,7 +78,8 @@ job_thread(void *arg)
 	struct job *job = arg;
 	long pause_ns = 0;
 
-	RTE_VERIFY(rte_thread_register() == 0);
+	/* EAL gives no further lcores once there is a secondary process. */
+	RTE_VERIFY(rte_thread_register() == 0 || rte_errno == EINVAL);
 	while (!__atomic_load_n(&job->stop, __ATOMIC_RELAXED)) {
 		struct pollfd input = {.events = POLLIN};
 		bool busy;

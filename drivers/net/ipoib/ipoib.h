@@ -15,7 +15,7 @@
 #include "ipoib_args.h"
 #include "util/evloop.h"
 
-/* In dev_private: all that a secondary process can see. */
+/* In dev_private. */
 struct ipoib_shared {
 	struct ipoib_counters counters;
 	struct ipoib_counters at_reset;
@@ -69,7 +69,16 @@ struct ipoib_takeover {
 	bool gave_up; /* Another port has the same MAC, and the state that goes with it. */
 };
 
-/* In process_private of the primary process. It lies in EAL's memory, for the tables' sake. */
+/* For port/secondaries.c, whose own lock guards the first three. */
+struct ipoib_secondaries {
+	LIST_HEAD(, ipoib_secondary) list;
+	unsigned int count;
+	bool admitted;		  /* They may use the queues. */
+	struct ipoib_watch lives; /* An epoll descriptor, which has a pipe of each. */
+	struct ipoib_timer gaps;  /* For port/salvage.c. */
+};
+
+/* In process_private. It lies in EAL's memory, but only the primary process changes it. */
 struct ipoib_priv {
 	struct rte_eth_dev *dev;
 	const char *name;
@@ -110,6 +119,7 @@ struct ipoib_priv {
 	struct ipoib_dispatch dispatch;
 	struct ipoib_rx_service rx_service;
 	struct ipoib_takeover takeover;
+	struct ipoib_secondaries secondaries;
 };
 
 static inline struct ipoib_priv *

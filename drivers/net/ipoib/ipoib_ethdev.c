@@ -337,26 +337,3 @@ const struct eth_dev_ops ipoib_dev_ops = {
 	.reta_update = ipoib_reta_update,
 	.reta_query = ipoib_reta_query,
 };
-
-static int
-secondary_close(struct rte_eth_dev *dev __rte_unused)
-{
-	return 0;
-}
-
-/* All that needs only dev_private and the queues' settings. */
-const struct eth_dev_ops ipoib_secondary_ops = {
-	.dev_close = secondary_close,
-	.link_update = link_update,
-	.is_removed = is_removed,
-	.stats_get = ipoib_stats_get,
-	.stats_reset = ipoib_stats_reset,
-	.xstats_get = ipoib_xstats_get,
-	.xstats_get_names = ipoib_xstats_get_names,
-	.xstats_reset = ipoib_stats_reset,
-	.dev_infos_get = dev_infos_get,
-	.rxq_info_get = ipoib_rxq_info_get,
-	.txq_info_get = ipoib_txq_info_get,
-	.fw_version_get = fw_version_get,
-	.dev_supported_ptypes_get = supported_ptypes_get,
-};

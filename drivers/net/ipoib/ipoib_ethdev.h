@@ -79,7 +79,6 @@ int ipoib_xstats_get_names(struct rte_eth_dev *dev, struct rte_eth_xstat_name *n
 
 /* ipoib_ethdev.c */
 extern const struct eth_dev_ops ipoib_dev_ops;
-extern const struct eth_dev_ops ipoib_secondary_ops;
 
 /* NULL unless it is an open port of this driver and process. Needs the control lock. */
 static inline struct ipoib_priv *
@@ -89,6 +88,11 @@ ipoib_priv_of_port(uint16_t port_id)
 
 	return dev->dev_ops == &ipoib_dev_ops ? ipoib_priv(dev) : NULL;
 }
+
+/* ipoib_secondary.c */
+int ipoib_secondary_probe(struct rte_device *device);
+int ipoib_secondary_remove(const struct rte_device *device);
+bool ipoib_secondary_has(uint16_t port_id);
 
 /* ipoib_vdev.c */
 int ipoib_dev_close(struct rte_eth_dev *dev);

@@ -221,6 +221,7 @@ start_rxq_parts(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 			return -ENOMEM;
 	}
 	if (rxq->offloads & RTE_ETH_RX_OFFLOAD_TCP_LRO) {
+		rxq->gro_conf = gro;
 		rxq->gro = rte_ipoib_gro_create(&gro);
 		if (rxq->gro == NULL)
 			return -rte_errno;
@@ -331,7 +332,6 @@ start_txq(struct ipoib_priv *priv, struct ipoib_ud_qp *ud, struct ipoib_txq *txq
 	ud->sq.depth = txq->nb_desc;
 	ud->txq = txq;
 	txq->sq = &ud->sq;
-	txq->reply_to = rxq_of(priv, 0);
 	txq->started = !txq->deferred_start;
 	LIST_INSERT_HEAD(&priv->tables.grace.gates, &txq->gate, link);
 	return 0;
@@ -358,10 +358,10 @@ stop_rxq(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 	ipoib_srq_destroy(&rxq->srq);
 	ipoib_regions_put_pool(&priv->tables.regions, rxq->buffers);
 	ipoib_receiver_fini(&rxq->own);
-	rte_ipoib_gro_free(rxq->gro);
+	ipoib_rxq_free_gro(rxq);
 	rte_free(rxq->handover);
 	rxq->buffers = NULL;
-	rxq->gro = NULL;
+	rxq->merging = 0;
 	rxq->handover = NULL;
 	rxq->rx = NULL;
 	rxq->started = false;
@@ -417,19 +417,6 @@ start_queues(struct ipoib_priv *priv)
 }
 
 static void
-choose_bursts(struct rte_eth_dev *dev, const struct ipoib_hca *hca)
-{
-	dev->rx_pkt_burst = hca->direct ? ipoib_rx_burst_direct : ipoib_rx_burst_verbs;
-	dev->tx_pkt_burst = hca->direct ? ipoib_tx_burst_direct : ipoib_tx_burst_verbs;
-#ifdef RTE_ARCH_X86_64
-	if (hca->vector) {
-		dev->rx_pkt_burst = ipoib_rx_burst_avx2;
-		dev->tx_pkt_burst = ipoib_tx_burst_avx2;
-	}
-#endif
-}
-
-static void
 report_queues(const struct ipoib_priv *priv)
 {
 	struct rte_eth_dev_data *data = priv->dev->data;
@@ -459,6 +446,7 @@ int
 ipoib_dev_start(struct rte_eth_dev *dev)
 {
 	struct ipoib_priv *priv = ipoib_priv(dev);
+	const struct ipoib_bursts bursts = ipoib_bursts_for(priv->hca.direct, priv->hca.vector);
 	int ret;
 
 	ipoib_lock();
@@ -469,7 +457,8 @@ ipoib_dev_start(struct rte_eth_dev *dev)
 	if (ret == 0)
 		ret = ipoib_port_start(priv);
 	if (ret == 0) {
-		choose_bursts(dev, &priv->hca);
+		dev->rx_pkt_burst = bursts.rx;
+		dev->tx_pkt_burst = bursts.tx;
 		report_queues(priv);
 		ipoib_port_wait_link(priv);
 	} else {

@@ -101,33 +101,6 @@ ipoib_dev_reset(struct rte_eth_dev *dev)
 	return 0;
 }
 
-static uint16_t
-refuse_burst(void *queue __rte_unused, struct rte_mbuf **pkts __rte_unused, uint16_t n __rte_unused)
-{
-	IPOIB_LOG_LIMITED(ERR,
-			  "a secondary process cannot send or receive: do that in the primary");
-	rte_errno = ENOTSUP;
-	return 0;
-}
-
-static int
-probe_secondary(struct rte_vdev_device *vdev)
-{
-	struct rte_eth_dev *dev = rte_eth_dev_attach_secondary(rte_vdev_device_name(vdev));
-
-	if (dev == NULL) {
-		IPOIB_LOG(ERR, "the primary process has no port %s: create it there",
-			  rte_vdev_device_name(vdev));
-		return -ENODEV;
-	}
-	dev->device = &vdev->device;
-	dev->dev_ops = &ipoib_secondary_ops;
-	dev->rx_pkt_burst = refuse_burst;
-	dev->tx_pkt_burst = refuse_burst;
-	rte_eth_dev_probing_finish(dev);
-	return 0;
-}
-
 static int
 probe(struct rte_vdev_device *vdev)
 {
@@ -136,7 +109,7 @@ probe(struct rte_vdev_device *vdev)
 	int ret;
 
 	if (rte_eal_process_type() == RTE_PROC_SECONDARY)
-		return probe_secondary(vdev);
+		return ipoib_secondary_probe(&vdev->device);
 	ret = ipoib_args_parse(rte_vdev_device_args(vdev), &args);
 	if (ret != 0)
 		return ret;
@@ -166,10 +139,11 @@ remove_device(struct rte_vdev_device *vdev)
 {
 	struct rte_eth_dev *dev = rte_eth_dev_allocated(rte_vdev_device_name(vdev));
 
+	if (rte_eal_process_type() == RTE_PROC_SECONDARY)
+		return ipoib_secondary_remove(&vdev->device);
 	if (dev == NULL)
 		return 0;
-	if (rte_eal_process_type() == RTE_PROC_PRIMARY &&
-	    (ipoib_priv(dev) == NULL || ipoib_dev_close(dev) != 0))
+	if (ipoib_priv(dev) == NULL || ipoib_dev_close(dev) != 0)
 		return -EBUSY;
 	return rte_eth_dev_release_port(dev);
 }
@@ -179,7 +153,7 @@ priv_of(struct rte_vdev_device *vdev)
 {
 	struct rte_eth_dev *dev = rte_eth_dev_allocated(rte_vdev_device_name(vdev));
 
-	return dev != NULL ? ipoib_priv(dev) : NULL;
+	return dev != NULL ? ipoib_priv_of_port(dev->data->port_id) : NULL;
 }
 
 static int

@@ -18,7 +18,7 @@ enter(uint16_t port_id, struct ipoib_priv **priv)
 		return -ENODEV;
 	dev = &rte_eth_devices[port_id];
 	if (dev->dev_ops != &ipoib_dev_ops)
-		return dev->dev_ops == &ipoib_secondary_ops ? -ENOTSUP : -ENODEV;
+		return ipoib_secondary_has(port_id) ? -ENOTSUP : -ENODEV;
 	ipoib_lock();
 	*priv = ipoib_priv(dev);
 	if (*priv != NULL)

@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Secondary processes: dpdk-proc-info, dpdk-dumpcap, and one that tries to use the queues."""
+"""Secondary processes: dpdk-proc-info and dpdk-dumpcap. Suite processes has those that use queues."""
 
-import errno
-import os
 import re
 import shutil
 import subprocess
@@ -12,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import apps, eal, packets
-from harness.agent import Agent
+from harness import eal, packets
 from harness.manual import Reader, commands
+from harness.processes import shared_memory
 from harness.testpmd import Testpmd, plugin, with_plugin
 
 A, B = "10.0.0.1", "10.0.0.2"
@@ -22,16 +20,8 @@ A, B = "10.0.0.1", "10.0.0.2"
 
 @pytest.fixture
 def private_host(hugepages, tmp_path):
-    """The prefix of a mount namespace with a hugetlbfs, no PCI device and DPDK's files apart."""
-    if os.geteuid():
-        pytest.skip("needs root to mount a hugetlbfs")
-    (tmp_path / "huge").mkdir()
-    script = (f"mount -t hugetlbfs none {tmp_path}/huge;"
-              "! test -d /sys/bus/pci || mount -t tmpfs none /sys/bus/pci/devices;"
-              "echo ready; exec sleep infinity")
-    with apps.running(["unshare", "-m", *apps.POLLER, "sh", "-ec", script], "ready") as holder:
-        yield ["nsenter", f"--mount=/proc/{holder.process.pid}/ns/mnt", "env",
-               f"RUNTIME_DIRECTORY={tmp_path}"]
+    with shared_memory([], tmp_path) as prefix:
+        yield prefix
 
 
 @pytest.fixture
@@ -89,18 +79,3 @@ def test_dumpcap_captures_both_directions(private_host, primary, tmp_path):
         shell.expect(r"Packets captured: .*[2-9] ")
         assert shell.interrupt() == 0
     assert run("tshark", "-r", tmp_path / "ib0.pcapng", "-Y", "udp").count(f"{B} → {A}") == 2
-
-
-def test_secondary_is_refused_the_queues_and_harms_nothing(private_host, primary):
-    options = [*eal.options(huge=True), "--proc-type=secondary", "--no-telemetry"]
-    with Agent(private_host, eal=options) as agent:
-        pool = agent.pool(63)
-        frame = packets.ether(packets.BROADCAST_MAC, bytes(6), packets.udp(A, "255.255.255.255"))
-        assert agent.result("send", port=0, frames=frame, queue=0, pool=pool.name) == 0
-        assert agent.call("receive", port=0, count=1, timeout_ms=0, queues=1)["frames"] == []
-        assert "secondary process" in agent.log()
-        for command, args in [("stop", {}), ("set_mtu", {"mtu": 1400}), ("promiscuous_disable", {}),
-                              ("rx_queue_stop", {"queue": 0}), ("ipoib_info", {})]:
-            with pytest.raises(OSError) as caught:
-                agent.call(command, port=0, **args)
-            assert caught.value.errno == errno.ENOTSUP, command

@@ -44,6 +44,8 @@ void ipoib_conns_mtu_changed(struct ipoib_conns *conns);
 void ipoib_conns_connect(struct ipoib_conns *conns, struct ipoib_peer *peer, uint16_t queue);
 /* A connection of this queue may have failed. */
 void ipoib_conns_service(struct ipoib_conns *conns, struct ipoib_txq *txq);
+/* See ipoib_txq_salvage(). This one is called inside the queue's gate. */
+void ipoib_conns_salvage(struct ipoib_conns *conns, struct ipoib_txq *txq);
 /* Closes the connections of a peer whose path has changed or that is about to be removed. */
 void ipoib_conns_drop_peer(struct ipoib_conns *conns, struct ipoib_peer *peer);
 /* Closes all connections, because the port's LID, P_Key or state has changed. */

@@ -9,7 +9,9 @@
 
 #include <rte_malloc.h>
 
+#include "ctrl/conn_qp.h"
 #include "ctrl/conn_tx.h"
+#include "rxtx/salvage.h"
 
 /* Packets wait this long for a connection, and then take UD while the request goes on. */
 #define CONNECT_WAIT_MS 2000
@@ -303,6 +305,27 @@ ipoib_conn_tx_find_failed(struct ipoib_conns *conns, struct ipoib_txq *txq)
 	}
 	ipoib_gate_leave(&txq->gate);
 	return rc_sq != NULL ? tx_of(rc_sq)->conn : NULL;
+}
+
+static void
+salvage_list(struct ipoib_conn_tx *tx, struct ipoib_txq *txq)
+{
+	for (; tx != NULL; tx = LIST_NEXT(tx, link)) {
+		if (tx->txq != txq)
+			continue;
+		if (tx->rc_sq.state == IPOIB_RC_SQ_READY)
+			ipoib_rc_halt(tx->rc_sq.sq.qp);
+		ipoib_txq_salvage_connection(txq, &tx->rc_sq);
+	}
+}
+
+void
+ipoib_conns_salvage(struct ipoib_conns *conns, struct ipoib_txq *txq)
+{
+	if (conns == NULL)
+		return;
+	salvage_list(LIST_FIRST(&conns->txs), txq);
+	salvage_list(LIST_FIRST(&conns->removed_txs), txq);
 }
 
 void

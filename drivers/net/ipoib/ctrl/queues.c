@@ -152,7 +152,7 @@ ipoib_queues_deliver(struct ipoib_queues *queues, uint64_t dst_mac, rte_be16_t t
 	struct ipoib_rxq *rxq = queues->nb_rx > 0 ? queues->rx[0] : NULL;
 
 	return rxq != NULL && rxq->started &&
-	       ipoib_rxq_inject(rxq, &queues->link->conf, NULL, dst_mac, type, packet, len);
+	       ipoib_rxq_inject(rxq, &queues->link->conf, NULL, 0, dst_mac, type, packet, len);
 }
 
 bool

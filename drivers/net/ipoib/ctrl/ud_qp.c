@@ -5,8 +5,6 @@
 /* Creating UD QPs and moving them through their states. Control plane. */
 
 #include <fcntl.h>
-#include <numa.h>
-#include <numaif.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,25 +21,6 @@ struct creation {
 	struct ipoib_ud_qps *qps;
 	struct ipoib_ud_qp *ud;
 };
-
-int
-ipoib_on_socket(int socket, int (*fn)(void *arg), void *arg)
-{
-	struct bitmask *nodes =
-		socket >= 0 && numa_available() == 0 ? numa_allocate_nodemask() : NULL;
-	int policy = MPOL_DEFAULT, ret;
-	bool saved = nodes != NULL && socket <= numa_max_node() &&
-		     get_mempolicy(&policy, nodes->maskp, nodes->size + 1, NULL, 0) == 0;
-
-	if (saved)
-		numa_set_preferred(socket);
-	ret = fn(arg);
-	if (saved)
-		set_mempolicy(policy, nodes->maskp, nodes->size + 1);
-	if (nodes != NULL)
-		numa_free_nodemask(nodes);
-	return ret;
-}
 
 static int
 create_spill(struct ipoib_ud_qps *qps)
@@ -195,6 +174,12 @@ ipoib_ud_qp_activate(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud)
 	return -ret;
 }
 
+void
+ipoib_ud_qp_halt(struct ipoib_ud_qp *ud)
+{
+	ibv_modify_qp(ud->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+}
+
 static int
 reset(struct ipoib_ud_qp *ud, enum ipoib_rx_counter unread)
 {
@@ -206,7 +191,7 @@ reset(struct ipoib_ud_qp *ud, enum ipoib_rx_counter unread)
 		ipoib_txq_halt(ud->txq, &ud->sq);
 	if (ud->rx != NULL) {
 		/* A QP in error takes no packet between the count and the reset. */
-		ibv_modify_qp(ud->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+		ipoib_ud_qp_halt(ud);
 		ipoib_count(ud->rx->counters, unread, ipoib_rq_discard(&ud->rq));
 	}
 	ret = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);

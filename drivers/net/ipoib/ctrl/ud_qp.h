@@ -53,6 +53,8 @@ void ipoib_ud_qps_destroy(struct ipoib_ud_qps *qps);
 
 /* Gives the QP the port's P_Key and Q_Key, and makes it ready unless the link is set down. */
 int ipoib_ud_qp_activate(struct ipoib_ud_qps *qps, struct ipoib_ud_qp *ud);
+/* Puts the QP in error, so that the adapter touches none of its buffers. */
+void ipoib_ud_qp_halt(struct ipoib_ud_qp *ud);
 /* Resets the QP, and frees the mbufs of both rings. */
 void ipoib_ud_qp_deactivate(struct ipoib_ud_qp *ud);
 
@@ -65,8 +67,5 @@ void ipoib_ud_qps_update(struct ipoib_ud_qps *qps);
 void ipoib_ud_qps_repair(struct ipoib_ud_qps *qps);
 /* Takes an asynchronous event, and returns whether it is of one of these QPs or their CQs. */
 bool ipoib_ud_qps_event(struct ipoib_ud_qps *qps, enum ibv_event_type type, const void *object);
-
-/* Runs fn with the calling thread's new pages taken from a NUMA node. */
-int ipoib_on_socket(int socket, int (*fn)(void *arg), void *arg);
 
 #endif /* IPOIB_CTRL_UD_QP_H */

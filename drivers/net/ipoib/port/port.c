@@ -290,6 +290,8 @@ open_modules(struct ipoib_priv *priv)
 		ret = ipoib_mcast_open(&priv->mcast);
 	if (ret == 0)
 		ret = add_addresses(priv);
+	if (ret == 0)
+		ret = ipoib_secondaries_open(priv);
 	if (ret != 0)
 		return ret;
 	ipoib_port_publish(priv);
@@ -315,6 +317,7 @@ close_and_unlock(struct ipoib_priv *priv)
 
 	if (in_use)
 		ipoib_port_stop(priv);
+	ipoib_secondaries_close(priv);
 	ipoib_takeover_close(priv);
 	ipoib_dispatch_close(priv);
 	ipoib_snoop_fini(&priv->snoop);
@@ -373,6 +376,7 @@ ipoib_port_open(struct ipoib_priv *priv)
 void
 ipoib_port_close(struct ipoib_priv *priv)
 {
+	ipoib_secondaries_tell_closing(priv);
 	ipoib_lock();
 	close_and_unlock(priv);
 }
@@ -387,9 +391,11 @@ ipoib_port_start(struct ipoib_priv *priv)
 	ipoib_rx_service_start(priv);
 	ipoib_port_publish(priv);
 	ret = ipoib_conns_start(priv->conns);
-	if (ret == 0)
-		ipoib_mcast_sync(&priv->mcast);
-	return ret;
+	if (ret != 0)
+		return ret;
+	ipoib_mcast_sync(&priv->mcast);
+	ipoib_secondaries_admit(priv, true);
+	return 0;
 }
 
 static bool
@@ -412,17 +418,18 @@ bursts_ended(void *arg)
 	struct ipoib_priv *priv = arg;
 
 	ipoib_queues_wake(&priv->queues, IPOIB_GATE_RETRY_MS);
-	return ipoib_grace_pass(&priv->tables.grace);
+	return !ipoib_secondaries_in_bursts(priv) && ipoib_grace_pass(&priv->tables.grace);
 }
 
 int
 ipoib_port_wait_bursts(struct ipoib_priv *priv)
 {
+	ipoib_secondaries_admit(priv, false);
 	if (ipoib_evloop_wait(bursts_ended, priv, BURSTS_WAIT_MS))
 		return 0;
 	IPOIB_PORT_LOG(
 		priv, ERR,
-		"the port cannot stop while an lcore is inside a burst, as under a signal handler: let the handler set a flag, and stop the port from the main loop");
+		"the port cannot stop while an lcore is inside a burst, as under a signal handler or in a suspended secondary process: let the handler set a flag, and stop the port from the main loop");
 	return -EBUSY;
 }
 

@@ -87,6 +87,20 @@ void ipoib_rx_service_follow(struct ipoib_priv *priv);
 /* Finds rings that have run out while nobody polls. */
 void ipoib_rx_service_sweep(struct ipoib_priv *priv);
 
+/* port/secondaries.c */
+
+int ipoib_secondaries_open(struct ipoib_priv *priv);
+/* Lets them use the queues of a started port, or has their new bursts return 0. */
+void ipoib_secondaries_admit(struct ipoib_priv *priv, bool admitted);
+bool ipoib_secondaries_in_bursts(struct ipoib_priv *priv);
+/* Called without the control lock. No further one can attach. */
+void ipoib_secondaries_tell_closing(struct ipoib_priv *priv);
+void ipoib_secondaries_close(struct ipoib_priv *priv);
+
+/* port/salvage.c. The process with this board and number has died inside a burst. */
+struct ipoib_board;
+void ipoib_port_salvage(struct ipoib_priv *priv, const struct ipoib_board *board, uint32_t process);
+
 /* port/takeover.c */
 
 void ipoib_takeover_open(struct ipoib_priv *priv);

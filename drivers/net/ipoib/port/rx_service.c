@@ -7,6 +7,8 @@
  * poll, sends ICMP errors, and counts what the adapter has dropped. Control plane.
  */
 
+#include <sys/eventfd.h>
+
 #include "port/port.h"
 
 /* How often a port with ip= looks for unpolled packets, and how often while it finds some. */
@@ -53,7 +55,7 @@ serve_receiver(struct ipoib_priv *priv, struct ipoib_receiver *rx)
 							     now + MISSED_SETTLE_MS) -
 							     now);
 	if (IPOIB_ACQUIRE(rx->reply.len) != 0) {
-		ipoib_queues_send(&priv->queues, &rx->reply.to, rx->reply.type, rx->reply.packet,
+		ipoib_queues_send(&priv->queues, &rx->reply.peer, rx->reply.type, rx->reply.packet,
 				  rx->reply.len);
 		IPOIB_RELEASE(rx->reply.len, 0);
 	}
@@ -61,11 +63,31 @@ serve_receiver(struct ipoib_priv *priv, struct ipoib_receiver *rx)
 		ipoib_ud_qps_repair(&priv->ud_qps);
 }
 
+/* A Tx queue's error goes to the application. */
+static void
+deliver_error(struct ipoib_priv *priv, struct ipoib_icmp_error *error)
+{
+	if (IPOIB_ACQUIRE(error->len) == 0)
+		return;
+	if (priv->queues.nb_rx > 0)
+		ipoib_rxq_inject(priv->queues.rx[0], &priv->link.conf, &error->peer,
+				 error->peer_mac, error->local_mac, error->type, error->packet,
+				 error->len);
+	IPOIB_RELEASE(error->len, 0);
+}
+
 void
 ipoib_rx_service_run(struct ipoib_priv *priv)
 {
-	for (unsigned int i = 0; i < priv->queues.nb_rx; i++)
-		serve_receiver(priv, &priv->queues.rx[i]->own);
+	for (unsigned int i = 0; i < priv->queues.nb_rx; i++) {
+		struct ipoib_rxq *rxq = priv->queues.rx[i];
+
+		serve_receiver(priv, &rxq->own);
+		if (ipoib_take_mark(&rxq->wants_waking) && rxq->wake_fd >= 0)
+			eventfd_write(rxq->wake_fd, 1);
+	}
+	for (unsigned int i = 0; i < priv->queues.nb_tx; i++)
+		deliver_error(priv, &priv->queues.tx[i]->too_big);
 }
 
 /* Whether a queue has a receiver of its own, which has delivered nothing since *seen was noted. */
@@ -109,6 +131,7 @@ ipoib_rx_service_sweep(struct ipoib_priv *priv)
 	for (unsigned int i = 0; i < priv->queues.nb_rx; i++) {
 		struct ipoib_rxq *rxq = priv->queues.rx[i];
 
+		ipoib_saved_free_taken(&rxq->own.saved);
 		if (is_quiet(rxq, &priv->rx_service.seen_sweeping[i]) &&
 		    ipoib_gate_claim(&rxq->own.gate)) {
 			ipoib_receiver_check_rings(&rxq->own);

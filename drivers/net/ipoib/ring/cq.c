@@ -13,16 +13,23 @@
 #define DBREC_ARM 1
 
 void
+ipoib_cq_seek(struct ipoib_cq *cq, uint32_t ci)
+{
+	cq->ci = ci;
+	cq->next = &cq->cqes[ci & (cq->size - 1)];
+	cq->op_own = MLX5_CQE_RESP_SEND << 4 | ((ci & cq->size) != 0);
+}
+
+void
 ipoib_cq_map(struct ipoib_cq *cq, const struct mlx5dv_cq *ring)
 {
 	cq->cqes = ring->buf;
-	cq->next = cq->cqes;
 	cq->last = &cq->cqes[ring->cqe_cnt - 1];
-	cq->op_own = MLX5_CQE_RESP_SEND << 4;
 	cq->size = ring->cqe_cnt;
 	cq->dbrec = ring->dbrec;
 	cq->uar = ring->cq_uar;
 	cq->cqn = ring->cqn;
+	ipoib_cq_seek(cq, 0);
 }
 
 static int
@@ -33,11 +40,14 @@ create_direct(struct ipoib_cq *cq, const struct ipoib_hca *hca, struct ibv_cq_in
 		.comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
 		.cqe_size = sizeof(struct mlx5_cqe64),
 	};
-	struct ibv_cq_ex *created = mlx5dv_create_cq(hca->context, attr, &size);
+	struct ibv_cq_ex *created;
 	struct mlx5dv_cq ring = {0};
 	struct mlx5dv_obj obj = {.cq.out = &ring};
 	int ret;
 
+	attr->comp_mask |= IBV_CQ_INIT_ATTR_MASK_PD;
+	attr->parent_domain = hca->ring_pd;
+	created = mlx5dv_create_cq(hca->context, attr, &size);
 	if (created == NULL)
 		return ipoib_errno();
 	cq->verbs = ibv_cq_ex_to_cq(created);

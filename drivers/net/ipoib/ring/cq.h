@@ -127,6 +127,8 @@ int ipoib_cq_create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned i
 		    struct ibv_comp_channel *channel, unsigned int vector);
 /* The part of that which makes a new ring a direct one. */
 void ipoib_cq_map(struct ipoib_cq *cq, const struct mlx5dv_cq *ring);
+/* Makes the CQE with this index the next of a direct ring. */
+void ipoib_cq_seek(struct ipoib_cq *cq, uint32_t ci);
 /* Harmless on a CQ that is zeroed or destroyed. */
 void ipoib_cq_destroy(struct ipoib_cq *cq);
 

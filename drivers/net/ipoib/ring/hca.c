@@ -103,8 +103,8 @@ device_socket(const struct ibv_device *device)
 	return strtol(text, NULL, 10);
 }
 
-static bool
-vector_usable(void)
+bool
+ipoib_vector_usable(void)
 {
 #ifdef RTE_ARCH_X86_64
 	return rte_cpu_get_flag_enabled(RTE_CPUFLAG_AVX2) == 1 &&
@@ -175,7 +175,7 @@ open_choice(struct ipoib_hca *hca, struct ipoib_port_choice *choice, enum ipoib_
 		return -ENOTSUP;
 	}
 	hca->direct = mlx5 && datapath != IPOIB_DATAPATH_VERBS;
-	hca->vector = hca->direct && vector_usable();
+	hca->vector = hca->direct && ipoib_vector_usable();
 	/* The variable moves every receive entry to make room for a signature. */
 	if (hca->direct &&
 	    (getenv("MLX5_QP_SIGNATURE") != NULL || getenv("MLX5_SRQ_SIGNATURE") != NULL)) {
@@ -189,8 +189,13 @@ open_choice(struct ipoib_hca *hca, struct ipoib_port_choice *choice, enum ipoib_
 	pthread_mutex_lock(&adapters_lock);
 	ret = get_adapter(hca, choice->device);
 	pthread_mutex_unlock(&adapters_lock);
-	if (ret == 0)
-		return 0;
+	if (ret == 0) {
+		hca->ring_pd = hca->direct ? ipoib_ring_domain_create(hca->pd) : hca->pd;
+		if (hca->ring_pd != NULL)
+			return 0;
+		ret = ipoib_errno();
+		ipoib_hca_close(hca);
+	}
 	choice->error = -ret;
 	choice->fit = ipoib_fit_of_error(-ret);
 	return explain(choice, name);
@@ -215,6 +220,8 @@ ipoib_hca_open(struct ipoib_hca *hca, const char *name, uint8_t port, uint16_t p
 void
 ipoib_hca_close(struct ipoib_hca *hca)
 {
+	if (hca->direct && hca->ring_pd != NULL)
+		ibv_dealloc_pd(hca->ring_pd);
 	pthread_mutex_lock(&adapters_lock);
 	if (hca->adapter != NULL && --hca->adapter->users == 0) {
 		LIST_REMOVE(hca->adapter, link);
@@ -223,6 +230,7 @@ ipoib_hca_close(struct ipoib_hca *hca)
 	pthread_mutex_unlock(&adapters_lock);
 	hca->adapter = NULL;
 	hca->pd = NULL;
+	hca->ring_pd = NULL;
 	hca->context = NULL;
 }
 

@@ -39,6 +39,7 @@ struct ipoib_hca_listener {
 struct ipoib_hca {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
+	struct ibv_pd *ring_pd; /* The same, for CQs, QPs and SRQs: see hca_memory.c. */
 	struct ibv_device_attr attr;
 	uint8_t port;
 	bool direct; /* The driver works the mlx5 rings itself. */
@@ -75,6 +76,14 @@ union ipoib_av {
 int ipoib_hca_open(struct ipoib_hca *hca, const char *name, uint8_t port, uint16_t pkey,
 		   enum ipoib_datapath datapath);
 void ipoib_hca_close(struct ipoib_hca *hca);
+
+/* Whether this process may use the loops that need AVX2. */
+bool ipoib_vector_usable(void);
+
+/* ring/hca_memory.c. A parent domain of pd, whose rings lie in EAL's heap; NULL with errno. */
+struct ibv_pd *ipoib_ring_domain_create(struct ibv_pd *pd);
+/* Runs fn with the calling thread's new rings and pages taken from a NUMA node. */
+int ipoib_on_socket(int socket, int (*fn)(void *arg), void *arg);
 
 /* Both need the control lock. Stopping is harmless if the port does not listen. */
 int ipoib_hca_listen(struct ipoib_hca *hca, const struct ipoib_hca_listener *listener, void *arg);

@@ -107,7 +107,7 @@ ipoib_hca_create_qp(const struct ipoib_hca *hca, struct ibv_qp_init_attr_ex *att
 	int error;
 
 	attr->comp_mask |= IBV_QP_INIT_ATTR_PD;
-	attr->pd = hca->pd;
+	attr->pd = hca->ring_pd;
 	while ((qp = create_with_most_inline(hca, attr, cap)) == NULL && is_refusal(errno) &&
 	       cap.max_send_sge > min_sges)
 		cap.max_send_sge = RTE_MAX(cap.max_send_sge - 2, min_sges);

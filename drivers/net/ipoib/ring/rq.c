@@ -148,6 +148,7 @@ static void
 post_all(struct ipoib_rq *rq)
 {
 	rq->ci = rq->pi = 0;
+	rq->first_cqe = rq->cq.ci;
 	rq->wc_next = rq->wc_end = 0;
 	rq->failed = false;
 	ipoib_rq_post(rq);
@@ -168,7 +169,7 @@ ipoib_rq_start(struct ipoib_rq *rq, const struct ipoib_rq_conf *conf)
 	rq->buf_len = rte_pktmbuf_data_room_size(pool);
 	rq->capacity = ipoib_rq_capacity(pool, conf->segs);
 	rq->depth = conf->depth;
-	rq->slot = 0;
+	rq->slot = rq->shared ? rq->tail : 0;
 	rq->segs = conf->segs;
 	rq->nb_sges = conf->segs + (!rq->shared && rq->capacity < IPOIB_UD_MAX_MTU);
 	rq->post_below =
@@ -248,7 +249,7 @@ ipoib_srq_create(struct ipoib_rq *rq, const struct ipoib_hca *hca, const struct 
 	*rq = (struct ipoib_rq){.shared = true};
 	ret = ipoib_cq_create(&rq->cq, hca, conf->depth, channel, vector);
 	if (ret == 0) {
-		rq->srq = ibv_create_srq(hca->pd, &attr);
+		rq->srq = ibv_create_srq(hca->ring_pd, &attr);
 		ret = rq->srq != NULL ? 0 : ipoib_errno();
 	}
 	if (ret == 0 && hca->direct)
@@ -364,6 +365,36 @@ ipoib_rq_discard(struct ipoib_rq *rq)
 	for (; rq->elts != NULL && ipoib_rq_peek(rq, &done); n += !done.flushed)
 		ipoib_rq_consume(rq, &done);
 	return n;
+}
+
+/*
+ * A slot's buffers are the ring's alone at every moment, since it gets a spare before its packet
+ * goes anywhere. Putting a shared ring's slots on its list a second time writes the same links.
+ */
+uint32_t
+ipoib_rq_salvage(struct ipoib_rq *rq)
+{
+	struct ipoib_completion done;
+	uint32_t dropped = 0;
+
+	ipoib_cq_seek(&rq->cq, rq->first_cqe + rq->ci);
+	rq->pi = rq->ci + (uint16_t)(be32toh(*rq->dbrec) - rq->ci);
+	rq->tail = rq->slot;
+	rq->spares.count = 0;
+	/* No walk is longer than there are spares. */
+	for (size_t i = 0; i < RTE_DIM(rq->spares.mbufs) && ipoib_rq_peek(rq, &done); i++) {
+		for (unsigned int seg = 0; seg < rq->segs; seg++) {
+			struct rte_mbuf *m = *elt_of(rq, done.slot, seg);
+
+			m->next = NULL;
+			m->nb_segs = 1;
+			if (rq->shared)
+				ipoib_rq_point(rq, done.slot, done.slot, seg);
+		}
+		ipoib_rq_consume(rq, &done);
+		dropped += !done.flushed;
+	}
+	return dropped;
 }
 
 bool

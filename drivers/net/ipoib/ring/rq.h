@@ -70,12 +70,19 @@ struct ipoib_rq {
 	struct ipoib_cq cq;
 
 	struct rte_mbuf **elts; /* The first buffer of every slot, then the second, and so on. */
-	uint32_t depth;		/* Slots. */
-	uint32_t slot;		/* UD: the next to complete. */
-	uint32_t ci;		/* WQEs completed. */
-	uint32_t pi;		/* WQEs posted. */
-	uint32_t post_below;	/* Fewer posted WQEs than this start a batch. */
-	uint32_t runs_out_at;	/* pi, when the CQ was last seen empty. */
+	/* One store moves both, so that ipoib_rq_salvage() can work out the rest from them. */
+	union {
+		struct {
+			uint32_t slot; /* UD: the next to complete. Shared: the last that has. */
+			uint32_t ci;   /* WQEs completed. */
+		};
+		uint64_t position;
+	};
+	uint32_t first_cqe;   /* The CQ's index when ci was 0. */
+	uint32_t depth;	      /* Slots. */
+	uint32_t pi;	      /* WQEs posted. */
+	uint32_t post_below;  /* Fewer posted WQEs than this start a batch. */
+	uint32_t runs_out_at; /* pi, when the CQ was last seen empty. */
 	/* For its receiver: packets that take one buffer as it is, the smallest pool, or any way.
 	 */
 	struct ipoib_lengths plain;
@@ -149,6 +156,12 @@ void ipoib_srq_destroy(struct ipoib_rq *rq);
 
 /* Starts over with the same buffers once the QP has been reset and is ready again. */
 void ipoib_rq_restart(struct ipoib_rq *rq);
+
+/*
+ * Puts a direct ring right after a process has died while reading it. Returns how many packets it
+ * has dropped, because the process may have taken their buffers already.
+ */
+uint32_t ipoib_rq_salvage(struct ipoib_rq *rq);
 
 /* How many completions wait, counting no further than limit. */
 uint32_t ipoib_rq_ready(struct ipoib_rq *rq, uint32_t limit);
@@ -303,10 +316,11 @@ ipoib_rq_walk_next(struct ipoib_rq *rq, struct ipoib_rq_walk *walk, bool shared)
 static __rte_always_inline void
 ipoib_rq_walk_end(struct ipoib_rq *rq, uint32_t n, bool shared)
 {
+	const uint32_t slot = shared ? rq->tail : rq->slot + n < rq->depth ? rq->slot + n : 0;
+
 	RTE_ASSERT(n <= rq->pi - rq->ci);
-	rq->ci += n;
-	if (!shared)
-		rq->slot = rq->slot + n < rq->depth ? rq->slot + n : 0;
+	RTE_BUILD_BUG_ON(RTE_BYTE_ORDER != RTE_LITTLE_ENDIAN);
+	IPOIB_RELEASE(rq->position, (uint64_t)(rq->ci + n) << 32 | slot);
 	if (IPOIB_DIRECT(rq))
 		ipoib_cq_advance(&rq->cq, n);
 	else

@@ -79,15 +79,17 @@ ipoib_sq_init_direct(struct ipoib_sq *sq, const struct mlx5dv_qp *ring, uint32_t
 	sq->blocks = ring->sq.wqe_cnt;
 	sq->ctrl = (uint64_t)MLX5_OPCODE_SEND << 32 | qpn << 8;
 	sq->dbrec = ring->dbrec;
-	sq->bf = ring->bf.reg;
-	sq->bf_size = ring->bf.size;
+	sq->doorbell.reg = sq->doorbell.in_primary = ring->bf.reg;
+	sq->doorbell.flip = (uintptr_t)ring->bf.reg ^ ((uintptr_t)ring->bf.reg + ring->bf.size);
+	sq->doorbell.mappings = IPOIB_PRIMARY;
+	sq->doorbell.mmap_offset = ring->uar_mmap_offset;
 	return allocate(sq, depth, size);
 }
 
 static int
 map_ring(struct ipoib_sq *sq, unsigned int depth, unsigned int max_sge)
 {
-	struct mlx5dv_qp ring = {0};
+	struct mlx5dv_qp ring = {.comp_mask = MLX5DV_QP_MASK_UAR_MMAP_OFFSET};
 	struct mlx5dv_obj obj = {.qp = {.in = sq->qp, .out = &ring}};
 	int ret = mlx5dv_init_obj(&obj, MLX5DV_OBJ_QP);
 
@@ -135,6 +137,7 @@ ipoib_sq_init(struct ipoib_sq *sq, const struct ipoib_hca *hca, struct ibv_qp *q
 	int ret;
 
 	sq->qp = qp;
+	sq->doorbell.hca = hca;
 	sq->datagram = datagram;
 	sq->max_inline = RTE_MIN(max_inline, cap->max_inline_data);
 	ret = hca->direct ? map_ring(sq, depth, max_sge) : init_verbs(sq, hca->pd, depth, max_sge);
@@ -252,6 +255,16 @@ note_error(struct ipoib_sq *sq, uint32_t index, bool flushed)
 		grant(sq, 0);
 	}
 	sq->last_error = index;
+}
+
+/* The WQEs of a ring that cannot be rung count as lost when its QP is reset. */
+bool
+ipoib_sq_locate_doorbell(struct ipoib_sq *sq)
+{
+	if (ipoib_doorbell_locate(&sq->doorbell))
+		return true;
+	note_error(sq, ipoib_sq_next_block(sq), true);
+	return false;
 }
 
 void
@@ -391,6 +404,19 @@ ipoib_sq_halt(struct ipoib_sq *sq)
 	note_error(sq, 0, true);
 	sq->only_flushed = true;
 	return loss_of(sq, sq->done - lost, lost);
+}
+
+void
+ipoib_sq_salvage(struct ipoib_sq *sq)
+{
+	ipoib_cq_seek(&sq->cq, sq->cq.ci);
+	sq->elts_head = sq->elts_done = sq->marked_elts;
+	sq->granted = sq->done = sq->rung;
+	sq->credit = 0;
+	sq->marks_tail = sq->marks_head;
+	sq->nb_bounces = 0;
+	sq->doorbell.mappings = 0;
+	sq->failed = sq->only_flushed = true;
 }
 
 void

@@ -20,6 +20,7 @@
 #include <rte_mbuf.h>
 
 #include "ring/cq.h"
+#include "ring/doorbell.h"
 #include "util/bytes.h"
 
 /* Gather entries to ask for. They make a WQE 256 and 512 bytes long. */
@@ -87,9 +88,7 @@ struct ipoib_sq {
 	uint8_t *wqes;
 	uint8_t *scratch; /* Takes a WQE that may pass the end of the ring. */
 	uint32_t blocks;  /* A power of two. */
-	uint32_t bf_offset;
-	uint32_t bf_size;
-	uint8_t *bf;
+	struct ipoib_doorbell doorbell;
 	volatile rte_be32_t *dbrec;
 
 	/* Verbs. Requests are kept, with their heads, so that they can be posted again. */
@@ -130,6 +129,11 @@ struct ipoib_sq_loss {
 
 /* Stops the QP, so that the adapter is done with every mbuf. The ring then takes nothing. */
 struct ipoib_sq_loss ipoib_sq_halt(struct ipoib_sq *sq);
+/*
+ * Leaves a direct ring failed, once its writer has died and its QP has been stopped. It keeps the
+ * mbufs that were given to the adapter, and forgets newer ones and the bounce buffers.
+ */
+void ipoib_sq_salvage(struct ipoib_sq *sq);
 /* Lets a halted ring start over once its QP has been reset. */
 void ipoib_sq_rewind(struct ipoib_sq *sq);
 
@@ -146,6 +150,7 @@ void ipoib_sq_poll(struct ipoib_sq *sq);
 bool ipoib_sq_renew_credit(struct ipoib_sq *sq);
 void ipoib_sq_leave_scratch(struct ipoib_sq *sq);
 void ipoib_sq_post_verbs(struct ipoib_sq *sq, bool signal);
+bool ipoib_sq_locate_doorbell(struct ipoib_sq *sq);
 
 /* How many WQEs have been written. */
 static inline uint32_t
@@ -323,6 +328,7 @@ static __rte_always_inline void
 ipoib_sq_ring(struct ipoib_sq *sq)
 {
 	const uint32_t posted = ipoib_sq_posted(sq);
+	uint8_t *reg;
 	bool signal;
 
 	if (posted == sq->rung)
@@ -346,8 +352,12 @@ ipoib_sq_ring(struct ipoib_sq *sq)
 	sq->rung = posted;
 	/* libmlx5's post_send_db(), less BlueFlame, whose lock mlx5dv does not expose. */
 	ipoib_dbrec_write(&sq->dbrec[MLX5_SND_DBR], ipoib_sq_next_block(sq));
-	ipoib_doorbell(sq->bf + sq->bf_offset, *(rte_be64_t *)sq->last);
-	sq->bf_offset ^= sq->bf_size;
+	if (unlikely(sq->doorbell.mappings != IPOIB_LOAD(ipoib_mappings)) &&
+	    !ipoib_sq_locate_doorbell(sq))
+		return;
+	reg = sq->doorbell.reg;
+	sq->doorbell.reg = (uint8_t *)((uintptr_t)reg ^ sq->doorbell.flip);
+	ipoib_doorbell(reg, *(rte_be64_t *)sq->last);
 }
 
 #endif /* IPOIB_RING_SQ_H */

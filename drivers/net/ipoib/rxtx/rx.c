@@ -7,7 +7,6 @@
 #include <rte_malloc.h>
 
 #include "rxtx/rx.h"
-#include "util/ring.h"
 
 int
 ipoib_receiver_init(struct ipoib_rxq *rxq, struct ipoib_tables *tables, uint16_t port_id)
@@ -18,7 +17,6 @@ ipoib_receiver_init(struct ipoib_rxq *rxq, struct ipoib_tables *tables, uint16_t
 		.tables = tables,
 		.counters = rxq->counters,
 		.traffic = rxq->counters,
-		.saved = ipoib_ring_create(rxq->nb_desc, rxq->socket, RING_F_SC_DEQ),
 		.port_id = port_id,
 		.wake_fd = -1,
 		.pools = rxq->pools,
@@ -26,19 +24,31 @@ ipoib_receiver_init(struct ipoib_rxq *rxq, struct ipoib_tables *tables, uint16_t
 	for (unsigned int i = 0; i < rx->pools.nb_small; i++)
 		ipoib_spares_init(&rx->small[i], rx->pools.small[i].pool, port_id, rxq->l2_len);
 	rxq->rx = rx;
-	return rx->saved != NULL ? 0 : -ENOMEM;
+	return ipoib_saved_init(&rx->saved, rxq->nb_desc, rxq->socket);
 }
 
 void
 ipoib_receiver_fini(struct ipoib_receiver *rx)
 {
-	RTE_ASSERT(rx->saved == NULL || rte_ring_empty(rx->saved));
+	RTE_ASSERT(ipoib_saved_count(&rx->saved) == 0);
 	for (unsigned int i = 0; i < rx->pools.nb_small; i++)
 		ipoib_spares_free(&rx->small[i]);
-	rte_free(rx->saved);
+	ipoib_saved_free_taken(&rx->saved);
+	rte_free(rx->saved.frames);
 	rte_free(rx->spread);
 	rte_free(rx->rss);
 	memset(rx, 0, sizeof(*rx));
+}
+
+/* A context is one block of the heap. One that is half updated must not be asked for its mbufs. */
+void
+ipoib_rxq_free_gro(struct ipoib_rxq *rxq)
+{
+	if (rxq->merging != 0)
+		rte_free(rxq->gro);
+	else
+		rte_ipoib_gro_free(rxq->gro);
+	rxq->gro = NULL;
 }
 
 void
@@ -102,34 +112,31 @@ restore(struct ipoib_receiver *rx, const struct ipoib_saved_frame *saved)
 size_t
 ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 {
-	struct ipoib_saved_frame *saved;
+	const struct ipoib_saved_frame *saved;
 	size_t got = 0;
 
 	if (rx->pools.own_small)
 		ipoib_rx_watch_fast_free(rx);
 	(void)rte_atomic_exchange_explicit(&rx->has_saved, false, rte_memory_order_seq_cst);
-	while (got < n && rte_ring_dequeue_bulk_start(rx->saved, (void **)&saved, 1, NULL) != 0) {
+	while (got < n && (saved = ipoib_saved_first(&rx->saved)) != NULL) {
 		struct rte_mbuf *m = restore(rx, saved);
 		/* It must not hold up packets that have other pools to go to. */
 		const bool waits = m == NULL && ipoib_rx_nb_small(rx, &rx->pools) == 0 &&
 				   (rx->spread == NULL || rx->spread->same_pools);
 
-		rte_ring_dequeue_finish(rx->saved, !waits);
 		ipoib_count(rx->counters, IPOIB_RX_NOMBUF, m == NULL);
 		if (waits)
 			break;
-		if (m == NULL) {
-			ipoib_count(rx->counters, IPOIB_RX_DROP_NO_MBUF, 1);
-			rte_free(saved);
-			continue;
+		if (m != NULL) {
+			m->packet_type = saved->ptype;
+			ipoib_count(rx->traffic, IPOIB_RX_BYTES, m->pkt_len);
+			pkts[got++] = m;
 		}
-		m->packet_type = saved->ptype;
-		ipoib_count(rx->traffic, IPOIB_RX_BYTES, m->pkt_len);
-		rte_free(saved);
-		pkts[got++] = m;
+		ipoib_count(rx->counters, IPOIB_RX_DROP_NO_MBUF, m == NULL);
+		ipoib_saved_take(&rx->saved, 1);
 	}
 	ipoib_count(rx->traffic, IPOIB_RX_PACKETS, got);
-	if (!rte_ring_empty(rx->saved))
+	if (ipoib_saved_count(&rx->saved) > 0)
 		IPOIB_STORE(rx->has_saved, true);
 	return got;
 }
@@ -163,7 +170,7 @@ ipoib_rx_hash(const struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 uint32_t
 ipoib_receiver_count(struct ipoib_receiver *rx, uint32_t limit)
 {
-	uint32_t n = rte_ring_count(rx->saved);
+	uint32_t n = ipoib_saved_count(&rx->saved);
 
 	for (unsigned int i = 0; i < rx->nb_rings; i++)
 		n += ipoib_rq_ready(rx->rings[i], limit);
@@ -173,11 +180,9 @@ ipoib_receiver_count(struct ipoib_receiver *rx, uint32_t limit)
 uint32_t
 ipoib_receiver_discard(struct ipoib_receiver *rx)
 {
-	uint32_t dropped = 0;
-	void *saved;
+	uint32_t dropped = ipoib_saved_count(&rx->saved);
 
-	for (; rte_ring_sc_dequeue(rx->saved, &saved) == 0; dropped++)
-		rte_free(saved);
+	ipoib_saved_take(&rx->saved, dropped);
 	for (unsigned int i = 0; i < rx->nb_rings; i++) {
 		dropped += ipoib_rq_discard(rx->rings[i]);
 		ipoib_rx_commit(rx, rx->rings[i]);
@@ -192,7 +197,7 @@ ipoib_rxq_discard(struct ipoib_rxq *rxq, bool whole_port)
 	void *m;
 
 	/* A receiver that serves all queues keeps its packets for the others. */
-	if (rxq->own.saved != NULL && (rxq->handover == NULL || whole_port))
+	if (rxq->rx == &rxq->own && (rxq->handover == NULL || whole_port))
 		dropped = ipoib_receiver_discard(&rxq->own);
 	for (; rxq->handover != NULL && rte_ring_sc_dequeue(rxq->handover, &m) == 0; dropped++)
 		rte_pktmbuf_free(m);

@@ -20,6 +20,7 @@
 
 #include "ring/rq.h"
 #include "rxtx/rss.h"
+#include "rxtx/rx_saved.h"
 #include "table/tables.h"
 #include "wire/parse.h"
 
@@ -42,18 +43,10 @@ struct ipoib_pools {
 
 struct ipoib_spread;
 
-/* An ICMP error for the control thread to send. */
-struct ipoib_rx_reply {
-	uint32_t len; /* 0 if there is none. It is set last, and cleared once the reply is sent. */
-	rte_be16_t type;
-	struct rte_pmd_ipoib_addr to;
-	uint8_t packet[IPOIB_TOO_BIG_LEN];
-};
-
 struct ipoib_receiver {
 	struct ipoib_gate gate;
 	bool plain;	/* Its queue is started, and has one ring and no pass. */
-	bool has_saved; /* Set by any thread, after it has added to "saved". */
+	bool has_saved; /* Set after a frame is added to "saved". */
 	/* For the control thread, which clears them. */
 	bool ring_failed;
 	bool ran_out; /* The adapter may have dropped packets. */
@@ -75,7 +68,7 @@ struct ipoib_receiver {
 	struct ipoib_conf conf;
 	struct ipoib_rss *rss;	     /* NULL if nothing is hashed. */
 	struct ipoib_spread *spread; /* NULL unless this receiver serves all queues. */
-	struct rte_ring *saved;	     /* Of struct ipoib_saved_frame. */
+	struct ipoib_saved saved;
 	uint16_t port_id;
 	int wake_fd; /* Of a queue that drains it; -1 without interrupts. */
 
@@ -84,7 +77,7 @@ struct ipoib_receiver {
 	uint64_t ports_seen; /* A digest of the ports' state, when that was found out. */
 	struct ipoib_spares small[IPOIB_MAX_POOLS - 1];
 
-	struct ipoib_rx_reply reply;
+	struct ipoib_icmp_error reply;
 	uint32_t replied_at;
 
 	/* Senders that the control plane has lately been told of. */
@@ -97,13 +90,15 @@ struct ipoib_receiver {
 struct __rte_cache_aligned ipoib_rxq {
 	struct ipoib_receiver own;
 	struct ipoib_receiver *rx;
-	bool started;  /* Changes inside the receiver's gate, as does the next. */
-	bool sleeping; /* Its interrupt is enabled. */
+	bool started;	   /* Changes inside the receiver's gate, as does the next. */
+	bool sleeping;	   /* Its interrupt is enabled. */
+	bool wants_waking; /* By the control thread, since only the primary has wake_fd. */
 	uint16_t index;
 	uint64_t *counters;
 	struct rte_ring *handover;
 	uint64_t checksums; /* The RTE_ETH_RX_OFFLOAD_*_CKSUM bits in force. */
 	struct rte_ipoib_gro *gro;
+	uint32_t merging; /* The process that is using "gro", or has died doing so. */
 	uint32_t l2_len;
 
 	struct ipoib_pools pools;
@@ -113,6 +108,7 @@ struct __rte_cache_aligned ipoib_rxq {
 	int socket;
 	bool deferred_start;
 	uint64_t offloads;
+	struct rte_ipoib_gro_conf gro_conf;
 	int epoll_fd; /* What the application sleeps on; -1 without interrupts. */
 	int wake_fd;
 };
@@ -127,12 +123,6 @@ struct ipoib_spread {
 		struct ipoib_rxq *rxq;
 		struct rte_mbuf *staged[IPOIB_RX_DRAIN];
 	} lanes[];
-};
-
-struct ipoib_saved_frame {
-	uint32_t len;
-	uint32_t ptype;
-	uint8_t bytes[];
 };
 
 /* How many of the small pools may be used. */
@@ -228,13 +218,13 @@ enum ipoib_rx_outcome {
 enum ipoib_rx_outcome ipoib_rx_receive(struct ipoib_receiver *rx, struct ipoib_rq *rq,
 				       struct rte_mbuf **m);
 /*
- * Delivers a packet that the driver made, as from a peer or, if that is NULL, from the port.
- * dst_mac may be 0 for the port's. Any gate or the control lock will do, with its conf. Returns
- * false if there is no room.
+ * Delivers a packet that the driver made, as from a peer or, if from_mac is 0, from the port.
+ * dst_mac may be 0 for the port's. Needs the control lock and no gate. Returns false if there is
+ * no room.
  */
 bool ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
-		      const struct ipoib_peer *from, uint64_t dst_mac, rte_be16_t type,
-		      const void *packet, uint32_t len);
+		      const struct rte_pmd_ipoib_addr *from, uint64_t from_mac, uint64_t dst_mac,
+		      rte_be16_t type, const void *packet, uint32_t len);
 
 /* rxtx/rx_spread.c. Hands packets to their queues, inside the gate. */
 void ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
@@ -244,6 +234,7 @@ void ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n
 /* Makes a queue's own receiver, with no ring. Its end is harmless on a zeroed one. */
 int ipoib_receiver_init(struct ipoib_rxq *rxq, struct ipoib_tables *tables, uint16_t port_id);
 void ipoib_receiver_fini(struct ipoib_receiver *rx);
+void ipoib_rxq_free_gro(struct ipoib_rxq *rxq);
 
 /* The rest needs the receiver's gate. */
 

@@ -6,8 +6,6 @@
 
 #include <sys/eventfd.h>
 
-#include <rte_malloc.h>
-
 #include "rxtx/rx_take.h"
 #include "util/clock.h"
 
@@ -36,51 +34,36 @@ write_link_header(uint8_t *ip, const struct ipoib_conf *conf, const struct ipoib
 							      : RTE_PTYPE_L2_ETHER);
 }
 
-/* Returns NULL if there is no room for it. */
-static struct ipoib_saved_frame *
-new_saved(const struct ipoib_receiver *rx, uint32_t frame_len)
-{
-	struct ipoib_saved_frame *saved =
-		rte_ring_full(rx->saved) ? NULL : rte_malloc(NULL, sizeof(*saved) + frame_len, 0);
-
-	if (saved != NULL)
-		saved->len = frame_len;
-	return saved;
-}
-
-static bool
+static void
 save(struct ipoib_receiver *rx, struct ipoib_saved_frame *saved)
 {
-	if (rte_ring_mp_enqueue(rx->saved, saved) != 0) {
-		rte_free(saved);
-		return false;
-	}
+	ipoib_saved_add(&rx->saved, saved);
 	IPOIB_RELEASE(rx->has_saved, true);
 	if (rx->wake_fd >= 0)
 		eventfd_write(rx->wake_fd, 1);
-	return true;
 }
 
 bool
 ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
-		 const struct ipoib_peer *from, uint64_t dst_mac, rte_be16_t type,
-		 const void *packet, uint32_t len)
+		 const struct rte_pmd_ipoib_addr *from, uint64_t from_mac, uint64_t dst_mac,
+		 rte_be16_t type, const void *packet, uint32_t len)
 {
 	struct ipoib_arrival arrival = {
 		.type = type,
-		.from = from != NULL ? ipoib_peer_addr(from) : conf->addr,
-		.from_mac = from != NULL
-				    ? ipoib_peer_mac(from)
+		.from = from_mac != 0 ? *from : conf->addr,
+		.from_mac = from_mac != 0
+				    ? from_mac
 				    : ipoib_peers_derive_mac(&rxq->rx->tables->peers, &conf->addr),
 	};
-	struct ipoib_saved_frame *saved = new_saved(rxq->rx, rxq->l2_len + len);
+	struct ipoib_saved_frame *saved = ipoib_saved_new(&rxq->rx->saved, rxq->l2_len + len);
 
 	if (saved == NULL)
 		return false;
 	ipoib_classify(type, packet, len, &arrival.l3);
 	saved->ptype = write_link_header(memcpy(saved->bytes + rxq->l2_len, packet, len), conf,
 					 &arrival, dst_mac != 0 ? dst_mac : conf->mac);
-	return save(rxq->rx, saved);
+	save(rxq->rx, saved);
+	return true;
 }
 
 /* The sender learns our MTU, as it would from a router. */
@@ -88,7 +71,7 @@ static void
 reply_too_big(struct ipoib_receiver *rx, struct ipoib_arrival *arrival, const uint8_t *ip,
 	      uint32_t mtu)
 {
-	struct ipoib_rx_reply *reply = &rx->reply;
+	struct ipoib_icmp_error *reply = &rx->reply;
 	uint32_t now = ipoib_now();
 
 	if (IPOIB_ACQUIRE(reply->len) != 0 || now - rx->replied_at < TOO_BIG_INTERVAL_MS ||
@@ -96,7 +79,7 @@ reply_too_big(struct ipoib_receiver *rx, struct ipoib_arrival *arrival, const ui
 	    !ipoib_ip_is_unicast(&arrival->l3.dst) || !ipoib_rx_identify(rx, arrival))
 		return;
 	rx->replied_at = now;
-	reply->to = arrival->from;
+	reply->peer = arrival->from;
 	reply->type = arrival->type;
 	IPOIB_RELEASE(reply->len, ipoib_too_big_build(&arrival->l3, ip, IPOIB_CLASSIFY_LEN, mtu,
 						      reply->packet));
@@ -231,7 +214,7 @@ save_frame(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_ar
 	   const uint8_t *translated, uint32_t len)
 {
 	const uint32_t l2_len = ipoib_conf_l2_len(&rx->conf);
-	struct ipoib_saved_frame *saved = new_saved(rx, l2_len + len);
+	struct ipoib_saved_frame *saved = ipoib_saved_new(&rx->saved, l2_len + len);
 
 	if (saved == NULL)
 		return false;
@@ -241,7 +224,8 @@ save_frame(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_ar
 		ipoib_rq_read(rq, arrival->done->slot, len, saved->bytes + l2_len);
 	saved->ptype = write_link_header(saved->bytes + l2_len, &rx->conf, arrival,
 					 destination_mac(rx, arrival));
-	return save(rx, saved);
+	save(rx, saved);
+	return true;
 }
 
 static struct rte_mbuf *
@@ -281,7 +265,8 @@ static enum ipoib_rx_counter
 reason_to_give_up(struct ipoib_receiver *rx, const struct ipoib_rq *rq, bool saving)
 {
 	if (saving)
-		return rte_ring_full(rx->saved) && !rq->shared ? IPOIB_RX_DROP_QUEUE_FULL : NO_DROP;
+		return ipoib_saved_full(&rx->saved) && !rq->shared ? IPOIB_RX_DROP_QUEUE_FULL
+								   : NO_DROP;
 	ipoib_count(rx->counters, IPOIB_RX_NOMBUF, 1);
 	return rq->shared || ipoib_rx_nb_small(rx, &rx->pools) > 0 || rq->spares.count > 0
 		       ? IPOIB_RX_DROP_NO_MBUF

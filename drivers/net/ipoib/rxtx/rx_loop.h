@@ -283,7 +283,13 @@ offload(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
 
 	for (struct rte_mbuf **next = pkts; next != pkts + n; next++)
 		ipoib_verify_checksums(*next, l2_len, checksums);
-	return rxq->gro != NULL && n > 1 ? rte_ipoib_gro_burst(rxq->gro, pkts, n) : n;
+	if (!(rxq->offloads & RTE_ETH_RX_OFFLOAD_TCP_LRO) || n == 1 ||
+	    unlikely(IPOIB_ACQUIRE(rxq->merging) != 0))
+		return n;
+	IPOIB_STORE(rxq->merging, ipoib_process);
+	n = rte_ipoib_gro_burst(rxq->gro, pkts, n);
+	IPOIB_RELEASE(rxq->merging, 0);
+	return n;
 }
 
 /* Finishes the burst of a queue that has more than one ring, or passes. Leaves the gate. */

@@ -103,7 +103,12 @@ hand_over(const struct ipoib_spread *spread, struct ipoib_lane *lane)
 	ipoib_count(rxq->counters, IPOIB_RX_HANDED_OVER, taken);
 	lane->next = lane->staged;
 	if (unlikely(rxq->sleeping) && taken > 0) {
-		eventfd_write(rxq->wake_fd, 1);
+		if (ipoib_is_secondary()) {
+			IPOIB_STORE(rxq->wants_waking, true);
+			ipoib_requests_kick(&rxq->rx->tables->requests);
+		} else {
+			eventfd_write(rxq->wake_fd, 1);
+		}
 		rxq->sleeping = false;
 	}
 }

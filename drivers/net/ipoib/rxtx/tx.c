@@ -4,11 +4,13 @@
 
 /* The packets that cannot leave at once. Runs on a Tx queue's lcore and on the control thread. */
 
+#include <rte_malloc.h>
 #include <rte_tailq.h>
 
 #include "rxtx/tx.h"
 #include "rxtx/tx_frame.h"
 #include "util/clock.h"
+#include "util/ring.h"
 
 /* How soon the control thread looks again at a full ring, and at packets that wait for others. */
 #define RETRY_FULL_MS 1
@@ -39,6 +41,17 @@ is_shared(struct ipoib_txq *txq, bool full_of_one)
 	       (!full_of_one && TAILQ_FIRST(&txq->hold.fifos)->verdict == IPOIB_WAIT);
 }
 
+/* The control thread could not read a buffer in a secondary process's private memory. */
+static bool
+can_wait(const struct rte_mbuf *m)
+{
+	for (; ipoib_is_secondary() && m != NULL; m = m->next) {
+		if (rte_mem_virt2memseg_list(m->buf_addr) == NULL)
+			return false;
+	}
+	return true;
+}
+
 /* Returns false to leave the packet with the application, which is allowed if it is untouched. */
 static bool
 hold(struct ipoib_txq *txq, struct ipoib_tx_job *job, enum ipoib_verdict verdict)
@@ -50,6 +63,10 @@ hold(struct ipoib_txq *txq, struct ipoib_tx_job *job, enum ipoib_verdict verdict
 
 	if (may_refuse && (fifo != NULL ? fifo->verdict : verdict) == IPOIB_NO_ROOM)
 		return false;
+	if (!can_wait(job->m)) {
+		ipoib_tx_drop(txq, job, IPOIB_TX_DROP_UNSUPPORTED);
+		return true;
+	}
 	if (full_of_one || txq->hold.count == IPOIB_HOLD_MAX) {
 		if (may_refuse &&
 		    ipoib_hold_push_back(&txq->hold, is_shared(txq, full_of_one), now))
@@ -152,10 +169,15 @@ drain_backlog(struct ipoib_txq *txq)
 uint16_t
 ipoib_tx_leave_in_backlog(struct ipoib_txq *txq, struct rte_mbuf **pkts, uint16_t n)
 {
+	uint16_t fit = 0;
+
 	if (!IPOIB_LOAD(txq->started))
 		return 0;
+	while (fit < n && can_wait(pkts[fit]))
+		fit++;
 	txq->backlogged = true;
-	n = rte_ring_sp_enqueue_burst(txq->backlog, (void **)pkts, n, NULL);
+	ipoib_ring_undo_enqueue(txq->backlog);
+	n = rte_ring_sp_enqueue_burst(txq->backlog, (void **)pkts, fit, NULL);
 	ipoib_txq_ask_service(txq);
 	return n;
 }
@@ -183,6 +205,7 @@ ipoib_txq_service(struct ipoib_txq *txq)
 	retry_held(txq, false);
 	full = !drain_backlog(txq) || txq->congested;
 	ipoib_txq_ring(txq);
+	ipoib_txq_free_own(txq);
 	if (full)
 		return RETRY_FULL_MS;
 	return txq->hold.count > 0 ? RETRY_WAIT_MS : 0;
@@ -210,6 +233,7 @@ ipoib_txq_send_own(struct ipoib_txq *txq, const struct rte_pmd_ipoib_addr *to, r
 	memcpy(own->packet, packet, len);
 	submit(txq, &(struct ipoib_tx_job){.m = &own->m, .own = true});
 	ipoib_txq_ring(txq);
+	ipoib_txq_free_own(txq);
 }
 
 void

@@ -246,17 +246,22 @@ may_fragment(struct ipoib_frame *frame, uint32_t mtu)
 static void
 report_too_big(struct ipoib_txq *txq, const struct ipoib_frame *frame, uint32_t mtu)
 {
+	struct ipoib_icmp_error *error = &txq->too_big;
 	uint32_t now = ipoib_now(), len;
-	uint8_t icmp[IPOIB_TOO_BIG_LEN];
 
-	if (txq->reply_to == NULL || now - txq->too_big_at < TOO_BIG_INTERVAL_MS)
+	if (IPOIB_ACQUIRE(error->len) != 0 || now - txq->too_big_at < TOO_BIG_INTERVAL_MS)
 		return;
-	len = ipoib_too_big_build(&frame->l3, frame->pkt.ip, frame->pkt.sight, mtu, icmp);
+	len = ipoib_too_big_build(&frame->l3, frame->pkt.ip, frame->pkt.sight, mtu, error->packet);
 	if (len == 0)
 		return;
 	txq->too_big_at = now;
-	ipoib_rxq_inject(txq->reply_to, &txq->conf, frame->peer, frame->src_mac, frame->pkt.l3.type,
-			 icmp, len);
+	error->type = frame->pkt.l3.type;
+	error->local_mac = frame->src_mac;
+	error->peer_mac = frame->peer != NULL ? ipoib_peer_mac(frame->peer) : 0;
+	if (frame->peer != NULL)
+		error->peer = ipoib_peer_addr(frame->peer);
+	IPOIB_RELEASE(error->len, len);
+	ipoib_requests_kick(&txq->tables->requests);
 }
 
 static enum ipoib_verdict

@@ -10,8 +10,6 @@
 #ifndef IPOIB_RXTX_TX_FRAME_H
 #define IPOIB_RXTX_TX_FRAME_H
 
-#include <rte_malloc.h>
-
 #include "rxtx/tx_write.h"
 
 struct ipoib_frame {
@@ -36,10 +34,12 @@ struct ipoib_frame {
 static inline void
 ipoib_tx_job_end(struct ipoib_txq *txq, const struct ipoib_tx_job *job)
 {
-	if (job->own)
-		rte_free(job->m);
-	else
+	if (job->own) {
+		job->m->next = txq->own_spent;
+		IPOIB_RELEASE(txq->own_spent, job->m);
+	} else {
 		ipoib_txq_spend(txq, job->m);
+	}
 }
 
 static inline enum ipoib_verdict

@@ -35,6 +35,10 @@ ipoib_txq_reserve(struct ipoib_txq *txq, size_t n)
 
 	if (likely(needed <= txq->max_spent))
 		return true;
+	if (ipoib_is_secondary()) {
+		ipoib_txq_ask_service(txq);
+		return false;
+	}
 	larger = rte_realloc_socket(txq->spent, 2 * needed * sizeof(*larger), 0, txq->socket);
 	if (larger == NULL)
 		return false;
@@ -61,9 +65,21 @@ ipoib_txq_init(struct ipoib_txq *txq, const char *name, bool connected)
 }
 
 void
+ipoib_txq_free_own(struct ipoib_txq *txq)
+{
+	while (txq->own_spent != NULL) {
+		struct rte_mbuf *m = txq->own_spent;
+
+		txq->own_spent = m->next;
+		rte_free(m);
+	}
+}
+
+void
 ipoib_txq_fini(struct ipoib_txq *txq)
 {
 	RTE_ASSERT(txq->hold.count == 0 && txq->spent_end == txq->spent);
+	ipoib_txq_free_own(txq);
 	rte_mempool_free(txq->bounce);
 	rte_free(txq->backlog);
 	rte_free(txq->spent);

@@ -53,8 +53,6 @@ struct ipoib_rc_sq {
 	struct ipoib_sq sq; /* Set up while READY. */
 };
 
-struct ipoib_rxq;
-
 struct __rte_cache_aligned ipoib_txq {
 	struct ipoib_gate gate;
 	bool started;
@@ -78,7 +76,8 @@ struct __rte_cache_aligned ipoib_txq {
 	struct rte_ring *backlog; /* Bursts that found the control thread in the gate. */
 	struct rte_mempool *bounce;
 	struct ipoib_pool_regions *bounce_regions;
-	struct ipoib_rxq *reply_to; /* Gets the ICMP errors; may be NULL. */
+	struct rte_mbuf *own_spent; /* The driver's own packets, for the control plane to free. */
+	struct ipoib_icmp_error too_big;
 	uint32_t too_big_at;
 	uint64_t sent_before_hold; /* IPOIB_TX_PACKETS, less those held since the hold was empty. */
 	/* Peers whose connections were lately closed for taking nothing. */
@@ -150,6 +149,9 @@ ipoib_txq_update_checks(struct ipoib_txq *txq)
 int ipoib_txq_init(struct ipoib_txq *txq, const char *name, bool connected);
 void ipoib_txq_fini(struct ipoib_txq *txq);
 
+/* Frees "own_spent". Control plane, inside the gate. */
+void ipoib_txq_free_own(struct ipoib_txq *txq);
+
 /* Has the control thread call ipoib_txq_service(). Needs no gate. */
 void ipoib_txq_ask_service(struct ipoib_txq *txq);
 
@@ -158,7 +160,10 @@ void ipoib_txq_ask_service(struct ipoib_txq *txq);
 /* Gives the queue the port's settings. */
 void ipoib_txq_configure(struct ipoib_txq *txq, const struct ipoib_conf *conf);
 
-/* Makes sure that n more mbufs can be spent, besides one burst and all that waits. */
+/*
+ * Makes sure that n more mbufs can be spent, besides one burst and all that waits. A secondary
+ * process leaves growing to the control thread, since it may die with the heap's lock.
+ */
 bool ipoib_txq_reserve(struct ipoib_txq *txq, size_t n);
 
 /* Reads the completions of one ring, of the next connection in turn, or of all rings. */

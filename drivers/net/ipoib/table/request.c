@@ -112,6 +112,22 @@ ipoib_requests_post(struct ipoib_requests *requests, const struct ipoib_request 
 	return true;
 }
 
+void
+ipoib_requests_void_unfinished(struct ipoib_requests *requests, uint32_t ticket)
+{
+	for (unsigned int i = 0; i < IPOIB_REQUEST_RINGS; i++, ticket >>= 16) {
+		struct ipoib_request_ring *ring = &requests->rings[i];
+
+		for (uint32_t at = ring->served; (uint16_t)at != (uint16_t)ticket; at++) {
+			struct ipoib_request_slot *slot = &ring->slots[at % IPOIB_MAX_REQUESTS];
+
+			if (IPOIB_ACQUIRE(slot->filled) != at + 1)
+				*slot = (struct ipoib_request_slot){at + 1,
+								    {.type = IPOIB_REQUEST_VOID}};
+		}
+	}
+}
+
 /* Returns whether it has emptied the ring. */
 static bool
 serve_ring(struct ipoib_request_ring *ring, ipoib_request_fn *fn, void *arg)
@@ -123,7 +139,8 @@ serve_ring(struct ipoib_request_ring *ring, ipoib_request_fn *fn, void *arg)
 		if (IPOIB_ACQUIRE(slot->filled) != ring->served + 1)
 			return true;
 		add_waiting(ring, owner_of(&slot->request), -1);
-		fn(arg, &slot->request);
+		if (slot->request.type != IPOIB_REQUEST_VOID)
+			fn(arg, &slot->request);
 		IPOIB_RELEASE(ring->served, ring->served + 1);
 	}
 	return false;

@@ -10,7 +10,7 @@
 #include <rte_config.h>
 
 #include "util/gate.h"
-#include "wire/addr.h"
+#include "wire/wire.h"
 
 /* The size of a ring. What the application needs has one, and what is overheard another. */
 #define IPOIB_MAX_REQUESTS 4096
@@ -25,6 +25,7 @@ enum ipoib_request_type {
 	IPOIB_REQUEST_IGMP_MLD, /* It joined or left the group ip, as mac. */
 	IPOIB_REQUEST_CONNECT,	/* Tx queue "queue" has packets for addr. */
 	IPOIB_REQUEST_REGION,	/* Packets come from memory near "memory". */
+	IPOIB_REQUEST_VOID,	/* Its process died while it posted. It is not served. */
 };
 
 enum ipoib_request_flag {
@@ -54,6 +55,17 @@ struct ipoib_request {
 	struct ipoib_ip target;
 	struct rte_pmd_ipoib_addr addr;
 	uint16_t slid; /* LEARN: the node whose share it counts against. */
+};
+
+/* An ICMP error that a burst leaves with its queue, for the control thread to pass on. */
+struct ipoib_icmp_error {
+	uint32_t len; /* 0 if there is none. It is set last, and cleared once the error has gone. */
+	rte_be16_t type;
+	struct rte_pmd_ipoib_addr peer;
+	/* For one to the application. Either is 0 for the port's own. */
+	uint64_t peer_mac;
+	uint64_t local_mac;
+	uint8_t packet[IPOIB_TOO_BIG_LEN];
 };
 
 /*
@@ -104,6 +116,9 @@ ipoib_requests_ticket(const struct ipoib_requests *requests)
 	return IPOIB_ACQUIRE(requests->rings[1].posted) << 16 |
 	       (uint16_t)IPOIB_ACQUIRE(requests->rings[0].posted);
 }
+
+/* Gives up on those of a ticket's requests that nobody will finish posting. Control plane. */
+void ipoib_requests_void_unfinished(struct ipoib_requests *requests, uint32_t ticket);
 
 static inline bool
 ipoib_requests_served(const struct ipoib_requests *requests, uint32_t ticket)

@@ -67,6 +67,7 @@
 	X(IPOIB_PORT_EVENTS, "port_events") \
 	X(IPOIB_LINK_CHANGES, "link_changes") \
 	X(IPOIB_QP_RECOVERIES, "qp_recoveries") \
+	X(IPOIB_BURSTS_ABANDONED, "bursts_abandoned") \
 	X(IPOIB_PATH_QUERIES, "path_queries") \
 	X(IPOIB_PATH_FAILURES, "path_failures") \
 	X(IPOIB_PATH_CHANGES, "path_changes") \

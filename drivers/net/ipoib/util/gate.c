@@ -16,6 +16,8 @@
 /* Far longer than a burst takes. */
 #define HELD_UP_MS 10
 
+uint32_t ipoib_process = IPOIB_PRIMARY;
+
 static bool
 spin(struct ipoib_gate *gate)
 {

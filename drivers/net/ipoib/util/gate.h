@@ -36,8 +36,18 @@ ipoib_take_mark(bool *mark)
 	       rte_atomic_exchange_explicit(mark, false, rte_memory_order_relaxed);
 }
 
+/* This process's number. The primary gives each secondary another. */
+extern uint32_t ipoib_process;
+#define IPOIB_PRIMARY 1
+
+static inline bool
+ipoib_is_secondary(void)
+{
+	return ipoib_process != IPOIB_PRIMARY;
+}
+
 struct ipoib_gate {
-	uint32_t taken;
+	uint32_t taken; /* The holder's ipoib_process, or 0. */
 	/* For the control plane alone. */
 	bool held_up; /* The last claim failed. */
 	bool passed;  /* Since the older entries were unlinked. */
@@ -57,7 +67,11 @@ struct ipoib_grace {
 static inline bool
 ipoib_gate_try(struct ipoib_gate *gate)
 {
-	return rte_atomic_exchange_explicit(&gate->taken, 1, rte_memory_order_acquire) == 0;
+	uint32_t open = 0;
+
+	return rte_atomic_compare_exchange_strong_explicit(&gate->taken, &open, ipoib_process,
+							   rte_memory_order_acquire,
+							   rte_memory_order_relaxed);
 }
 
 static inline void

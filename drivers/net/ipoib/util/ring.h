@@ -10,6 +10,8 @@
 #include <rte_malloc.h>
 #include <rte_ring.h>
 
+#include "util/gate.h"
+
 /* A ring for exactly so many pointers. Free it with rte_free(). */
 static inline struct rte_ring *
 ipoib_ring_create(unsigned int count, int socket, unsigned int flags)
@@ -20,6 +22,23 @@ ipoib_ring_create(unsigned int count, int socket, unsigned int flags)
 	if (ring != NULL)
 		rte_ring_init(ring, "ipoib", count, flags | RING_F_EXACT_SZ);
 	return ring;
+}
+
+/* For a single producer or consumer that may have died half-way. Its entries are forgotten. */
+
+static inline void
+ipoib_ring_undo_enqueue(struct rte_ring *ring)
+{
+	IPOIB_STORE(ring->prod.head, IPOIB_LOAD(ring->prod.tail));
+}
+
+static inline void
+ipoib_ring_finish_dequeue(struct rte_ring *ring)
+{
+	const uint32_t head = IPOIB_LOAD(ring->cons.head);
+
+	if (IPOIB_LOAD(ring->cons.tail) != head)
+		IPOIB_RELEASE(ring->cons.tail, head);
 }
 
 #endif /* IPOIB_UTIL_RING_H */
