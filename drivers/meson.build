@@ -18,7 +18,8 @@ endif
 
 ipoib_cflags = cflags
 ipoib_include = include_directories('net/ipoib')
-ipoib_deps = [dpdk_sdk, ext_deps, threads, ipoib_gro_dep]
+net_bond = cc.find_library('rte_net_bond', dirs: dpdk.get_variable('libdir'))
+ipoib_deps = [dpdk_sdk, ext_deps, threads, ipoib_gro_dep, net_bond]
 ipoib_static = static_library('rte_net_ipoib', sources,
         c_args: cflags,
         include_directories: ipoib_include,

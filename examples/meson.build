@@ -21,8 +21,7 @@ ext_deps = []
 subdir('l3fwd-ipoib')
 l3fwd_dep = disabler()
 if build
-    l3fwd_deps = [ipoib_dep, ipoib_gro_dep, ext_deps, threads,
-        cc.find_library('rte_net_bond', dirs: dpdk.get_variable('libdir'))]
+    l3fwd_deps = [ipoib_dep, ipoib_gro_dep, ext_deps, threads, net_bond]
     l3fwd_dep = declare_dependency(
             link_with: static_library('l3fwd_ipoib', l3fwd_sources,
                     c_args: [cflags, '-DALLOW_EXPERIMENTAL_API'],

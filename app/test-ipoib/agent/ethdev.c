@@ -240,6 +240,22 @@ AGENT_COMMAND(set_mac)
 	return ret != 0 ? ret : rte_eth_dev_default_mac_addr_set(arg_port(), &mac);
 }
 
+AGENT_COMMAND(add_mac)
+{
+	struct rte_ether_addr mac;
+	int ret = arg_copy("mac", &mac, sizeof(mac));
+
+	return ret != 0 ? ret : rte_eth_dev_mac_addr_add(arg_port(), &mac, 0);
+}
+
+AGENT_COMMAND(remove_mac)
+{
+	struct rte_ether_addr mac;
+	int ret = arg_copy("mac", &mac, sizeof(mac));
+
+	return ret != 0 ? ret : rte_eth_dev_mac_addr_remove(arg_port(), &mac);
+}
+
 AGENT_COMMAND(set_multicast_list)
 {
 	size_t len;

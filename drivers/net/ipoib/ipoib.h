@@ -61,12 +61,20 @@ struct ipoib_rx_service {
 	bool has_base;
 };
 
+/* For port/macs.c. The multicast MACs, from either call that gives them. */
+struct ipoib_macs {
+	struct rte_ether_addr added[IPOIB_MAX_MACS]; /* By ethdev's index; zero if not multicast. */
+	struct rte_ether_addr listed[IPOIB_MAX_MC_ADDRS];
+	uint32_t nb_listed;
+};
+
 /* For port/takeover.c. */
 struct ipoib_takeover {
 	LIST_ENTRY(ipoib_priv) link;
 	uint64_t released_mac; /* Given up while no other port had it. */
 	uint64_t released_at;
-	bool gave_up; /* Another port has the same MAC, and the state that goes with it. */
+	uint16_t bond; /* That it was in when its MAC was last set, or RTE_MAX_ETHPORTS. */
+	bool gave_up;  /* Another port has the same MAC, and the state that goes with it. */
 };
 
 /* For port/secondaries.c, whose own lock guards the first three. */
@@ -118,6 +126,7 @@ struct ipoib_priv {
 	struct ipoib_timer query_retry; /* For port/events.c. */
 	struct ipoib_dispatch dispatch;
 	struct ipoib_rx_service rx_service;
+	struct ipoib_macs macs;
 	struct ipoib_takeover takeover;
 	struct ipoib_secondaries secondaries;
 };

@@ -44,7 +44,7 @@ dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 	info->min_rx_bufsize = MIN_RX_BUFSIZE;
 	info->max_rx_queues = IPOIB_MAX_QUEUES;
 	info->max_tx_queues = IPOIB_MAX_QUEUES;
-	info->max_mac_addrs = 1;
+	info->max_mac_addrs = IPOIB_MAX_MACS;
 	info->max_rx_mempools = IPOIB_MAX_POOLS;
 	info->rx_offload_capa = RX_OFFLOADS;
 	info->rx_queue_offload_capa = RX_OFFLOADS & ~RTE_ETH_RX_OFFLOAD_RSS_HASH;
@@ -140,6 +140,29 @@ mac_addr_set(struct rte_eth_dev *dev, struct rte_ether_addr *mac)
 	return 0;
 }
 
+/* Index 0 is the port's own MAC, which it has already. */
+static int
+mac_addr_add(struct rte_eth_dev *dev, struct rte_ether_addr *mac, uint32_t index,
+	     uint32_t vmdq_pool __rte_unused)
+{
+	int ret;
+
+	if (index == 0)
+		return 0;
+	ipoib_lock();
+	ret = ipoib_macs_set(ipoib_priv(dev), index, mac);
+	ipoib_unlock();
+	return ret;
+}
+
+static void
+mac_addr_remove(struct rte_eth_dev *dev, uint32_t index)
+{
+	ipoib_lock();
+	ipoib_macs_set(ipoib_priv(dev), index, NULL);
+	ipoib_unlock();
+}
+
 /* Only what is sent to our QPs arrives. The mode lets hosts behind the port be learnt. */
 static int
 set_promiscuous(struct rte_eth_dev *dev, bool on)
@@ -193,7 +216,7 @@ set_mc_addr_list(struct rte_eth_dev *dev, struct rte_ether_addr *macs, uint32_t 
 	int ret;
 
 	ipoib_lock();
-	ret = ipoib_mcast_set_macs(&ipoib_priv(dev)->mcast, macs, count);
+	ret = ipoib_macs_set_list(ipoib_priv(dev), macs, count);
 	ipoib_unlock();
 	return ret;
 }
@@ -307,6 +330,8 @@ const struct eth_dev_ops ipoib_dev_ops = {
 	.allmulticast_enable = allmulticast_enable,
 	.allmulticast_disable = allmulticast_disable,
 	.mac_addr_set = mac_addr_set,
+	.mac_addr_add = mac_addr_add,
+	.mac_addr_remove = mac_addr_remove,
 	.set_mc_addr_list = set_mc_addr_list,
 	.mtu_set = mtu_set,
 	.stats_get = ipoib_stats_get,

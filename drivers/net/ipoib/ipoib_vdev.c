@@ -116,7 +116,7 @@ probe(struct rte_vdev_device *vdev)
 	dev = rte_eth_vdev_allocate(vdev, sizeof(struct ipoib_shared));
 	if (dev == NULL)
 		return -ENOMEM;
-	dev->data->mac_addrs = rte_zmalloc(NULL, sizeof(struct rte_ether_addr), 0);
+	dev->data->mac_addrs = rte_calloc(NULL, IPOIB_MAX_MACS, sizeof(struct rte_ether_addr), 0);
 	ret = dev->data->mac_addrs != NULL ? open_device(dev, &args) : -ENOMEM;
 	if (ret != 0) {
 		rte_eth_dev_release_port(dev);

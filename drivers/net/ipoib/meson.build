@@ -18,6 +18,9 @@ foreach package : ['libibverbs', 'libmlx5', 'libibumad', 'librdmacm', 'numa']
 endforeach
 
 deps += ['hash', 'ipoib_gro', 'rcu']
+if is_variable('static_rte_net_bond')
+    deps += 'net_bond'
+endif
 cflags += '-fno-strict-aliasing'
 # The tables of packet types name a default first, and then the exceptions.
 cflags += '-Wno-override-init'
@@ -84,6 +87,7 @@ sources = files(
         'mad/umad.c',
         'port/dispatch.c',
         'port/events.c',
+        'port/macs.c',
         'port/port.c',
         'port/rx_service.c',
         'port/salvage.c',

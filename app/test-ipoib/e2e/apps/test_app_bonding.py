@@ -14,6 +14,7 @@ import pytest
 from harness import eal, packets
 from harness.bed import Bed, Site
 from harness.linux import LinuxGuest, Station
+from harness.port import bond
 from harness.wait import wait_for
 
 BOND_MAC = "02:00:00:00:dd:01"
@@ -104,11 +105,15 @@ def test_tcp_streams_and_groups_follow_the_active_link(bed, two_adapters, limit)
 
 
 @pytest.mark.parametrize("released_first", [False, True])
-def test_port_given_anothers_mac_takes_over_what_it_had(bed, released_first):
+def test_member_given_anothers_mac_takes_over_what_it_had(bed, released_first):
     pinned = packets.mac("02:00:00:00:aa:02")
-    old = bed.port("h1", ibdev="mlx5_0", mac=BOND_MAC, ip=list(OURS),
+    old = bed.plug("h1", ibdev="mlx5_0", mac=BOND_MAC, ip=list(OURS),
                    peer=f"{pinned.hex(':')}@10.0.0.3")
-    new, peer = bed.port("h1", ibdev="mlx5_1"), bed.port("h2", ip="10.0.0.3")
+    new = bed.plug("h1", ibdev="mlx5_1")
+    bond(old, new)
+    for member in old, new:
+        member.setup().start()
+    peer = bed.port("h2", ip="10.0.0.3")
     static = bed.port("h2")
     static_mac = old.resolve(static)
     old.join("239.7.7.7")

@@ -24,6 +24,7 @@ TESTS = {
     "TSO": "apps/csum_mode_with_checksum_and_segmentation_offload",
     "Promiscuous mode": "apps/each_host_gets_its_frames_under_its_own_mac",
     "Allmulticast mode": "apps/all_multicast_joins_the_subnets_groups_and_promiscuous_does_not",
+    "Unicast MAC filter": "contract/a_virtual_router_s_address_moves_with_its_mac",
     "Multicast MAC filter": "apps/mac_list_joins_and_leaves",
     "RSS hash": "rx/the_published_vectors",
     "RSS key update": "rx/the_key_can_be_changed",

@@ -231,7 +231,8 @@ class Agent:
     def clean_up(self) -> None:
         """Closes every port. Each mbuf must be back, and no descriptor or thread be left."""
         self.call("jobs_stop")
-        for name, port in list(self.devices.items()):
+        # A bond must go before its members.
+        for name, port in reversed(list(self.devices.items())):
             if port >= 0:
                 self.call("stop", port=port)
                 self.call("close", port=port)

@@ -380,6 +380,15 @@ class Port:
         return job
 
 
+def bond(*members: Port, **devargs: object) -> Port:
+    """An active-backup bond that has its members and is not set up further."""
+    names = ",slave=".join(member.name for member in members)
+    made = Port(members[0].agent, "net_bonding", mode=1, slave=names, **devargs)
+    made.configure()
+    made.mac = bytes.fromhex(made.call("mac")["mac"])
+    return made
+
+
 def pump(generator: Job, sinks: Union[Job, Sequence[Job]], count: int, window: int = 256) -> Counts:
     """Sends COUNT more packets with at most WINDOW under way, since UD drops what finds no
     buffer. All must arrive intact and in order. Returns the sinks' totals."""

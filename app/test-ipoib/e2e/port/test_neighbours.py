@@ -9,6 +9,7 @@ import pytest
 
 from harness import packets
 from harness.lab import Packet
+from harness.port import bond
 from harness.remote import BROADCAST
 
 OURS, THEIRS, OURS6, THEIRS6 = "10.0.0.1", "10.0.0.2", "fd00::1", "fd00::2"
@@ -172,7 +173,10 @@ def test_the_driver_speaks_for_a_router_as_a_router(bed):
         return peer.expect(lambda m: m.ether_type == packets.IPV6 and m.packet[40] == packets.NA
                            and m.source == port.address).packet[44]
 
-    router, spare = bed.port("h1", ip="fe80::1", mac="02:00:00:00:dd:01"), bed.port("h1")
+    router, spare = bed.plug("h1", ip="fe80::1", mac="02:00:00:00:dd:01"), bed.plug("h1")
+    bond(router, spare)
+    for member in router, spare:
+        member.setup().start()
     peer = bed.port("h2", l2="native")
     sink = router.sink()
     for kind, flags in ((packets.RA, 0xe0), (packets.RS, 0x60), (packets.RA, 0xe0)):

@@ -45,6 +45,13 @@ peer_has_sent(struct ipoib_priv *priv, const struct ipoib_request *request)
 		ipoib_local_ip_remove(&priv->tables.local_ips, local);
 }
 
+/* The bridged host that a request speaks of, or 0 for the application under any of its MACs. */
+static uint64_t
+host_of(const struct ipoib_priv *priv, const struct ipoib_request *request)
+{
+	return ipoib_local_ips_has_mac(&priv->tables.local_ips, request->mac) ? 0 : request->mac;
+}
+
 static void
 application_has_sent(struct ipoib_priv *priv, const struct ipoib_request *request)
 {
@@ -56,10 +63,10 @@ application_has_sent(struct ipoib_priv *priv, const struct ipoib_request *reques
 	const struct ipoib_ip *ip = probe ? &request->target : &request->ip;
 	struct ipoib_local_ip *local;
 
-	if (!ipoib_ip_is_unicast(ip) || (request->mac != 0 && !priv->promiscuous))
+	if (!ipoib_ip_is_unicast(ip) || (host_of(priv, request) != 0 && !priv->promiscuous))
 		return;
 	if (neigh && !ipoib_ip_is_v4(ip))
-		ipoib_snoop_address(&priv->snoop, ip, request->mac);
+		ipoib_snoop_address(&priv->snoop, ip, host_of(priv, request));
 	if (probe)
 		return;
 	if (!(request->flags & IPOIB_REQUEST_F_WEAK)) {
@@ -101,7 +108,7 @@ serve_request(void *arg, const struct ipoib_request *request)
 		application_has_sent(priv, request);
 		break;
 	case IPOIB_REQUEST_IGMP_MLD:
-		ipoib_snoop_report(&priv->snoop, &request->ip, request->mac,
+		ipoib_snoop_report(&priv->snoop, &request->ip, host_of(priv, request),
 				   !(request->flags & IPOIB_REQUEST_F_LEAVE));
 		break;
 	case IPOIB_REQUEST_CONNECT:

@@ -75,6 +75,13 @@ void ipoib_dispatch_regions_stale(void *priv);
 /* Deregisters the stale regions at once. The port must be stopped. */
 void ipoib_dispatch_retire_now(struct ipoib_priv *priv);
 
+/* port/macs.c */
+
+/* Gives an index of ethdev's, from 1 on, a unicast or multicast MAC, or none if that is NULL. */
+int ipoib_macs_set(struct ipoib_priv *priv, uint32_t index, const struct rte_ether_addr *mac);
+/* Replaces the multicast list. */
+int ipoib_macs_set_list(struct ipoib_priv *priv, const struct rte_ether_addr *list, uint32_t count);
+
 /* port/rx_service.c */
 
 void ipoib_rx_service_start(struct ipoib_priv *priv);

@@ -3,7 +3,7 @@
  */
 
 /*
- * Fail-over between ports of one process. Control plane.
+ * Fail-over between the members of a bond. Control plane.
  *
  * On Ethernet, net_bonding fails over by giving the backup the bond's MAC, and the switch does the
  * rest. Here the backup has another link address, and knows nothing, since nobody polls it. So
@@ -11,9 +11,18 @@
  *
  * Bonding sets its members' MACs in their order, so either port's change may come first. Its first
  * member never loses the MAC if the bond has borrowed that member's own.
+ *
+ * Ports that merely share a MAC, as a router's do, keep what they have.
  */
 
 #include "port/port.h"
+#include "util/compat.h"
+
+#ifdef RTE_NET_BOND
+#include <rte_eth_bond.h>
+#endif
+
+#define NO_BOND RTE_MAX_ETHPORTS
 
 /* How long a MAC that was given up still carries its port's state. */
 #define RELEASE_MS 10000
@@ -78,17 +87,16 @@ move_local_ips(struct ipoib_priv *from, struct ipoib_priv *to)
 	}
 }
 
-/* Each port keeps the groups that every port has, and its own all-multicast mode. */
+/* Each port keeps the groups that every port has, and what the bond gives to every member. */
 static void
 move_groups(struct ipoib_priv *from, struct ipoib_priv *to)
 {
 	struct ipoib_group *group;
 
 	ipoib_snoop_move(&from->snoop, &to->snoop);
-	if (from->mcast.nb_macs > 0) {
-		ipoib_mcast_set_macs(&to->mcast, from->mcast.macs, from->mcast.nb_macs);
-		ipoib_mcast_set_macs(&from->mcast, NULL, 0);
-	}
+	if (from->macs.nb_listed > 0 &&
+	    ipoib_macs_set_list(to, from->macs.listed, from->macs.nb_listed) == 0)
+		ipoib_macs_set_list(from, NULL, 0);
 	IPOIB_LRU_FOREACH(group, &from->tables.groups.lru) {
 		const struct ipoib_group *twin = ipoib_group_find(&to->tables.groups, &group->mgid);
 		unsigned int moving = group->reasons & (IPOIB_FOR_LINK | IPOIB_FOR_API);
@@ -126,11 +134,33 @@ take_over(struct ipoib_priv *from, struct ipoib_priv *to)
 	ipoib_announce_all(&to->announcer);
 }
 
-/* Ports that merely share a MAC, as a router's may, get it before they start. */
+/* A member that leaves gets its own MAC back when the bond lists it no more, but has its flag. */
+static uint16_t
+find_bond(const struct ipoib_priv *priv)
+{
+	const struct rte_eth_dev_data *data = priv->dev->data;
+
+#ifdef RTE_NET_BOND
+	for (uint16_t bond = 0; bond < RTE_MAX_ETHPORTS; bond++) {
+		uint16_t members[RTE_MAX_ETHPORTS];
+		int n = rte_eth_dev_is_valid_port(bond)
+				? ipoib_bond_members_get(bond, members, RTE_DIM(members))
+				: 0;
+
+		while (n-- > 0) {
+			if (members[n] == data->port_id)
+				return bond;
+		}
+	}
+#endif
+	return data->dev_flags & IPOIB_DEV_BOND_MEMBER ? priv->takeover.bond : NO_BOND;
+}
+
 static bool
 is_sibling(const struct ipoib_priv *priv, const struct ipoib_priv *other)
 {
 	return other != priv && other->link.started &&
+	       other->takeover.bond == priv->takeover.bond &&
 	       ((other->link.id.pkey ^ priv->link.id.pkey) & ~IPOIB_PKEY_FULL) == 0 &&
 	       other->link.id.scope == priv->link.id.scope;
 }
@@ -150,7 +180,8 @@ ipoib_takeover_mac_set(struct ipoib_priv *priv, uint64_t former)
 	struct ipoib_takeover *takeover = &priv->takeover;
 	struct ipoib_priv *other;
 
-	if (priv->mac == former || !priv->link.started)
+	takeover->bond = find_bond(priv);
+	if (priv->mac == former || !priv->link.started || takeover->bond == NO_BOND)
 		return;
 	takeover->released_mac = takeover->gave_up ? 0 : former;
 	takeover->released_at = ipoib_now();
@@ -168,6 +199,7 @@ ipoib_takeover_mac_set(struct ipoib_priv *priv, uint64_t former)
 void
 ipoib_takeover_open(struct ipoib_priv *priv)
 {
+	priv->takeover.bond = NO_BOND;
 	LIST_INSERT_HEAD(&ports, priv, takeover.link);
 }
 

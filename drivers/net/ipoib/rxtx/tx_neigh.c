@@ -97,13 +97,23 @@ note_report(void *arg, const struct ipoib_ip *group, bool join)
 					.ip = *group});
 }
 
-/* The MAC under which the table of local addresses should have a sender: 0 unless it is bridged. */
+/* The MAC under which the table of local addresses should have a sender: 0 for the port's own. */
 static uint64_t
 bridged_mac(const struct ipoib_txq *txq, const struct ipoib_frame *frame)
 {
-	if (frame->native || !txq->conf.promiscuous || frame->src_mac == txq->conf.mac)
+	const struct ipoib_local_ips *ips = &txq->tables->local_ips;
+
+	if (frame->native)
 		return 0;
-	return frame->src_mac;
+	/* A VRRP router answers ARP for its virtual MAC from its own (RFC 5798, section 8.1.2). */
+	if (frame->l3.kind == IPOIB_KIND_NEIGH && frame->neigh.has_sender &&
+	    ipoib_local_ips_has_mac(ips, ipoib_mac_word(&frame->neigh.sender.mac)))
+		return ipoib_mac_word(&frame->neigh.sender.mac);
+	if (frame->src_mac == txq->conf.mac)
+		return 0;
+	return txq->conf.promiscuous || ipoib_local_ips_has_mac(ips, frame->src_mac)
+		       ? frame->src_mac
+		       : 0;
 }
 
 static bool

@@ -27,6 +27,16 @@ ipoib_static_mac_by_ip(const struct ipoib_local_ips *ips, const struct ipoib_ip 
 	return NULL;
 }
 
+bool
+ipoib_local_ips_has_mac(const struct ipoib_local_ips *ips, uint64_t mac)
+{
+	for (uint32_t i = IPOIB_LOAD(ips->macs_end); mac != 0 && i-- > 0;) {
+		if (IPOIB_LOAD(ips->macs[i]) == mac)
+			return true;
+	}
+	return false;
+}
+
 static bool
 take_use(struct ipoib_lru_entry *entry, enum ipoib_rank *rank)
 {
@@ -142,12 +152,30 @@ ipoib_local_ip_set(struct ipoib_local_ips *ips, const struct ipoib_ip *ip, uint6
 }
 
 void
+ipoib_local_ips_set_mac(struct ipoib_local_ips *ips, uint32_t index, uint64_t mac)
+{
+	const uint64_t former = ips->macs[index];
+	struct ipoib_local_ip *local;
+
+	if (mac == former)
+		return;
+	IPOIB_STORE(ips->macs[index], mac);
+	IPOIB_STORE(ips->macs_end, RTE_MAX(ips->macs_end, index + 1));
+	if (former == 0)
+		return;
+	IPOIB_LRU_FOREACH(local, &ips->lru) {
+		if (local->mac == former)
+			ipoib_local_ip_remove(ips, local);
+	}
+}
+
+void
 ipoib_local_ips_forget_bridged(struct ipoib_local_ips *ips)
 {
 	struct ipoib_local_ip *local;
 
 	IPOIB_LRU_FOREACH(local, &ips->lru) {
-		if (local->mac != 0)
+		if (local->mac != 0 && !ipoib_local_ips_has_mac(ips, local->mac))
 			ipoib_local_ip_remove(ips, local);
 	}
 }

@@ -18,6 +18,8 @@
 
 #define IPOIB_MAX_LOCAL_IPS 4096
 #define IPOIB_MAX_STATIC_MACS 1024
+/* The port's own MAC and those that are added, as many as net_mlx5 has. */
+#define IPOIB_MAX_MACS 128
 
 /* How an address became known. */
 enum ipoib_local_ip_origin {
@@ -64,6 +66,8 @@ struct ipoib_local_ips {
 	LIST_HEAD(, ipoib_static_mac) static_macs;
 	uint32_t nb_bridged; /* Addresses with a MAC of their own. */
 	uint32_t nb_static_macs;
+	uint32_t macs_end;	       /* No MAC has been added from this index on. */
+	uint64_t macs[IPOIB_MAX_MACS]; /* The port's further unicast MACs; 0 for none. */
 };
 
 /* The key of an IPv4 address is the address itself, which no IPv6 key equals. */
@@ -114,6 +118,9 @@ ipoib_local_ip_is_configured(const struct ipoib_local_ip *local)
 	return local != NULL && IPOIB_LOAD(local->origin) == IPOIB_LOCAL_IP_CONFIGURED;
 }
 
+/* Whether a MAC has been added to the port. */
+bool ipoib_local_ips_has_mac(const struct ipoib_local_ips *ips, uint64_t mac);
+
 /* The rest is for the control plane, outside any gate. */
 
 int ipoib_local_ips_init(struct ipoib_local_ips *ips, struct ipoib_grace *grace,
@@ -135,7 +142,9 @@ struct ipoib_local_ip *ipoib_local_ip_set(struct ipoib_local_ips *ips, const str
 					  uint64_t mac, enum ipoib_local_ip_origin origin);
 void ipoib_local_ip_remove(struct ipoib_local_ips *ips, struct ipoib_local_ip *local);
 void ipoib_local_ips_sweep(struct ipoib_local_ips *ips);
-/* Removes the addresses that have a MAC of their own. */
+/* Adds a MAC to the port, or none for 0. The one that it replaces loses its addresses. */
+void ipoib_local_ips_set_mac(struct ipoib_local_ips *ips, uint32_t index, uint64_t mac);
+/* Removes the addresses whose MAC is not one of the port's. */
 void ipoib_local_ips_forget_bridged(struct ipoib_local_ips *ips);
 
 int ipoib_static_mac_add(struct ipoib_local_ips *ips, uint64_t mac, const struct ipoib_ip *ip);

@@ -92,11 +92,13 @@ ipoib_control_thread_create(rte_thread_t *thread, const char *name, rte_thread_f
 #define IPOIB_FASTEST_SPEEDS 0
 #endif
 
-/* Marks a member of a net_bonding port. */
+/* net_bonding's members have had another name. */
 #if IPOIB_DPDK_SINCE(23, 11)
 #define IPOIB_DEV_BOND_MEMBER RTE_ETH_DEV_BONDING_MEMBER
+#define ipoib_bond_members_get rte_eth_bond_members_get
 #else
 #define IPOIB_DEV_BOND_MEMBER RTE_ETH_DEV_BONDED_SLAVE
+#define ipoib_bond_members_get rte_eth_bond_slaves_get
 #endif
 
 /* The list of packet types has a length, or else ends with RTE_PTYPE_UNKNOWN. */
