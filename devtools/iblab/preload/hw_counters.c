@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload.h"
+#include "preload/devices.h"
 
 #define DEVICE "/sys/class/infiniband/mlx5_"
 #define COUNTER "/ports/1/hw_counters/out_of_buffer"

@@ -18,7 +18,7 @@
 
 #include <rdma/ib_user_mad.h>
 
-#include "preload.h"
+#include "preload/devices.h"
 
 struct umad {
 	struct file file;

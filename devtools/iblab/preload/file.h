@@ -3,18 +3,16 @@
  */
 
 /*
- * The preloaded library stands in for a host's kernel. This header has its seams with the C
- * library, and what a simulated device file must provide.
+ * The preloaded library stands in for a host's kernel. libc/ takes over the C library's calls, and
+ * passes those that concern InfiniBand to the simulated files of devices.h. This header has what
+ * both sides share: the table of open files, and the way to the C library's own functions.
  */
 
-#ifndef IBLAB_PRELOAD_H
-#define IBLAB_PRELOAD_H
+#ifndef IBLAB_FILE_H
+#define IBLAB_FILE_H
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <sys/types.h>
-
-#include "model/host.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -50,30 +48,9 @@ struct file {
 	dev_t device; /* 0 if it is no device file */
 };
 
-/* The nodes /dev/infiniband/NAME<N>, of which N is the adapter's index. */
-struct device_type {
-	const char *name;
-	unsigned int first_minor;
-	/* Optional: whether the user may open it. */
-	bool (*permitted)(const struct iblab_adapter *adapter);
-	/* Fills in the new file's ops and fd. */
-	int (*open)(struct iblab_adapter *adapter, int flags, struct file **file);
-};
-
-extern const struct device_type uverbs_device, umad_device, issm_device;
-
-/* files.c */
 int file_install(struct file *file);
 struct file *file_of(int fd);
+/* The application is about to close FD, which may or may not be a file of ours. */
+void file_close(int fd);
 
-/* hw_counters.c */
-extern const struct device_type hw_counter_file;
-/* The adapter whose out_of_buffer counter PATH names, or NULL. */
-struct iblab_adapter *hw_counter_owner(const char *path);
-FILE *hw_counter_stream(struct iblab_adapter *adapter);
-
-/* region.c */
-/* The pages of a range are about to go or to be replaced. */
-void regions_invalidate(const void *address, size_t length);
-
-#endif /* IBLAB_PRELOAD_H */
+#endif /* IBLAB_FILE_H */

@@ -16,7 +16,7 @@
 #include <rdma/mlx5-abi.h>
 
 #include "model/model.h"
-#include "preload.h"
+#include "preload/devices.h"
 
 #define MAX_HANDLES 65536
 

@@ -23,7 +23,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "preload.h"
+#include "preload/devices.h"
 
 #define DEVICES "/dev/infiniband/"
 

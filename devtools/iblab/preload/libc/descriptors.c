@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <linux/netlink.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -17,54 +16,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "preload.h"
-
-#define MAX_FILES 65536
+#include "preload/devices.h"
 
 ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
 ssize_t __pread_chk(int fd, void *data, size_t size, off_t offset, size_t room);
 ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t offset, size_t room);
-
-static struct file *_Atomic files[MAX_FILES];
-
-static void
-after_fork(void)
-{
-	for (int fd = 0; fd < MAX_FILES; fd++) {
-		struct file *file = files[fd];
-
-		if (file == NULL || file->owner == 0)
-			continue;
-		file->owner = 0;
-		if (file->ops->forked != NULL)
-			file->ops->forked(file);
-	}
-}
-
-static void
-watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, after_fork);
-}
-
-int
-file_install(struct file *file)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	if (file->fd >= MAX_FILES)
-		return -EMFILE;
-	pthread_once(&once, watch_forks);
-	file->owner = getpid();
-	files[file->fd] = file;
-	return 0;
-}
-
-struct file *
-file_of(int fd)
-{
-	return fd >= 0 && fd < MAX_FILES ? files[fd] : NULL;
-}
 
 static ssize_t
 set_errno(ssize_t result)
@@ -142,14 +98,7 @@ ioctl(int fd, unsigned long request, ...)
 EXPORT int
 close(int fd)
 {
-	struct file *file = file_of(fd);
-
-	/* After vfork() the table is still the parent's; after fork() the owner is 0. */
-	if (file != NULL && (file->owner == getpid() || file->owner == 0)) {
-		files[fd] = NULL;
-		if (file->owner != 0 && file->ops->close != NULL)
-			file->ops->close(file);
-	}
+	file_close(fd);
 	return NEXT(close)(fd);
 }
 
