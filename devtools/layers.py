@@ -2,8 +2,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Checks the trees of devtools/layers.ini that hold any of FILES: includes go down, and calls
-between files form no circle. Calls are read from the objects that BUILD has.
+"""Checks the trees of devtools/layers.ini that hold any of FILES: every file is in a layer,
+includes go down, and neither they nor the calls between files form a circle. Calls are read from
+the objects that BUILD has.
 
     layers.py BUILD FILE...
 """
@@ -18,16 +19,25 @@ import subprocess
 import sys
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Iterator, Mapping, Optional
+from typing import Iterable, Iterator, Mapping, Optional
 
 C_LIBRARY = ctypes.CDLL("libc.so.6")
+
+
+def circle(uses: Mapping[Path, Iterable[Path]]) -> list[Path]:
+    """Files of which each uses the next, with the first one again at the end; or none."""
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
 
 
 class Tree:
     def __init__(self, root: str, layers: Mapping[str, str]) -> None:
         self.root = Path(root)
         self.below = {layer: names.split() for layer, names in layers.items()}
-        self.files = sorted(path for path in self.root.rglob("*.[ch]") if self.layer_of(path))
+        self.files = sorted(self.root.rglob("*.[ch]"))
 
     def layer_of(self, path: Path) -> Optional[str]:
         name = str(path.relative_to(self.root))
@@ -44,8 +54,11 @@ class Tree:
             if found is not None and found.is_relative_to(self.root):
                 yield found
 
-    def upward_includes(self) -> Iterator[str]:
+    def misplaced(self) -> Iterator[str]:
         for path in self.files:
+            if self.layer_of(path) is None:
+                yield f"{path} is in no layer of devtools/layers.ini"
+                continue
             for header in self.includes(path):
                 if self.layer_of(header) not in self.reach(self.layer_of(path)):
                     yield f"{path} includes {header}, which is not below it"
@@ -72,12 +85,11 @@ class Tree:
                     [source, other]))): name for name in sorted(names) if name in defined}
                 for source, names in used.items()}
 
-    def circle(self, build: Path) -> Iterator[str]:
+    def circles(self, build: Path) -> Iterator[str]:
         calls = self.calls(build)
-        try:
-            graphlib.TopologicalSorter(calls).prepare()
-        except graphlib.CycleError as error:
-            files = error.args[1][::-1]
+        if files := circle({path: self.includes(path) for path in self.files}):
+            yield "a circle of includes: " + ", ".join(map(str, files))
+        if files := circle(calls):
             yield "a circle of calls:" + "".join(
                 f"\n  {caller} uses {calls[caller][callee]}() of {callee}"
                 for caller, callee in zip(files, files[1:]))
@@ -91,7 +103,7 @@ def main() -> None:
     for root in trees.sections():
         if any(path.is_relative_to(root) for path in files):
             tree = Tree(root, trees[root])
-            findings += [*tree.upward_includes(), *tree.circle(build)]
+            findings += [*tree.misplaced(), *tree.circles(build)]
     for finding in findings:
         print(finding)
     sys.exit(bool(findings))

@@ -20,13 +20,15 @@ def test_linter_finds_nothing(tool):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("low, complaint", [
-    ("int low(void) { return 0; }", ""),
-    ('#include "../high/a.h"', "tree/low/b.c includes tree/high/a.h"),
-    ("int high(void); int low(void) { return high(); }", "circle of calls")],
-    ids=["clean", "include", "call"])
-def test_what_the_check_of_layers_finds(tmp_path, low, complaint):
-    files = {"tree/high/a.h": "", "tree/low/b.c": low,
+@pytest.mark.parametrize("more, complaint", [
+    ({"tree/low/b.c": "int low(void) { return 0; }"}, ""),
+    ({"tree/low/b.c": '#include "../high/a.h"'}, "tree/low/b.c includes tree/high/a.h"),
+    ({"tree/low/b.c": "int high(void); int low(void) { return high(); }"}, "circle of calls"),
+    ({"tree/low/b.h": '#include "c.h"', "tree/low/c.h": '#include "b.h"'}, "circle of includes"),
+    ({"tree/b.c": ""}, "tree/b.c is in no layer")],
+    ids=["clean", "include", "call", "headers", "stray"])
+def test_what_the_check_of_layers_finds(tmp_path, more, complaint):
+    files = {"tree/high/a.h": "", **more,
              "tree/high/a.c": '#include "a.h"\nint low(void); int high(void) { return low(); }'}
     for name, text in {**files, "devtools/layers.ini": "[tree]\nlow =\nhigh = low"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
