@@ -26,10 +26,6 @@ class Kernel:
             self.command("address", "ib0", address)
             self.command("up", "ib0")
 
-    @staticmethod
-    def runs_on(lab: Lab, host: str) -> bool:
-        return lab.runs_linux(host)
-
     def bring_up_partitions(self) -> None:
         """An interface on each partition of each adapter, with only its link-local address."""
         names = [line.split()[0] for line in self.command("status").splitlines()]
