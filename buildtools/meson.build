@@ -25,6 +25,7 @@ if not cc.has_header('ethdev_driver.h', dependencies: dpdk)
             'lib/eal/include/dev_driver.h',
             'lib/ethdev/ethdev_driver.h',
             'lib/ethdev/ethdev_vdev.h',
+            'lib/ethdev/rte_flow_driver.h',
     ]
 endif
 if dpdk_src != ''

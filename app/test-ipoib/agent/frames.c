@@ -49,6 +49,7 @@ agent_reply_frame(const struct rte_mbuf *m)
 	reply_int("ol_flags", m->ol_flags);
 	reply_int("packet_type", m->packet_type);
 	reply_int("rss", m->hash.rss);
+	reply_int("mark", m->ol_flags & RTE_MBUF_F_RX_FDIR_ID ? (int64_t)m->hash.fdir.hi : -1);
 	reply_int("tso_segsz", m->tso_segsz);
 	reply_int("headroom", rte_pktmbuf_headroom(m));
 	reply_int("private", m->priv_size);

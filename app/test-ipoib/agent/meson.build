@@ -6,6 +6,7 @@ agent_sources = files(
         'bridge.c',
         'ethdev.c',
         'fast_free.c',
+        'flow.c',
         'frames.c',
         'hold_up.c',
         'jobs.c',

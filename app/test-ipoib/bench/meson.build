@@ -9,6 +9,7 @@ subdir('kernel')
 # Linked with the shared library, as librte_gro is.
 if cc.has_header('valgrind/callgrind.h')
     executable('ipoib-gro-bench', 'gro.c', '../unit/gro/segment.c', dependencies: ipoib_gro_dep)
+    executable('ipoib-flow-bench', 'flow.c', dependencies: dpdk)
 endif
 
 if not is_disabler(l3fwd_dep)

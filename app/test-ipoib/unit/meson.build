@@ -11,6 +11,7 @@ subdir('hca')
 subdir('sa')
 subdir('cm')
 subdir('rxtx')
+subdir('flow')
 
 runner = static_library('dpdk-test-runner',
         dpdk_src / 'app/test/test.c',

@@ -77,6 +77,16 @@ struct ipoib_takeover {
 	bool gave_up;  /* Another port has the same MAC, and the state that goes with it. */
 };
 
+/* For ipoib_flow.c, under ethdev's lock for rte_flow. */
+struct ipoib_flows {
+	struct ipoib_flow_rules rules;
+	uint32_t serial; /* Of the next rule. */
+	bool isolated;
+	LIST_HEAD(, ipoib_flow_hash) hashes;
+	unsigned int nb_hashes;
+	struct ipoib_inbox *inboxes[IPOIB_MAX_QUEUES]; /* They last until the port stops. */
+};
+
 /* For port/secondaries.c, whose own lock guards the first three. */
 struct ipoib_secondaries {
 	LIST_HEAD(, ipoib_secondary) list;
@@ -102,6 +112,7 @@ struct ipoib_priv {
 	bool mtu_chosen;      /* Otherwise it follows the broadcast group's. */
 	uint32_t rx_capacity; /* The longest packet that all running rings hold. */
 	struct ipoib_rss_conf rss;
+	struct ipoib_flows flows;
 	uint16_t nb_rxqs;
 	uint16_t nb_txqs;
 	struct ipoib_rxq *rxqs[IPOIB_MAX_QUEUES];

@@ -50,6 +50,7 @@ dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 	info->rx_queue_offload_capa = RX_OFFLOADS & ~RTE_ETH_RX_OFFLOAD_RSS_HASH;
 	info->tx_offload_capa = TX_OFFLOADS;
 	info->tx_queue_offload_capa = TX_OFFLOADS;
+	info->dev_capa |= RTE_ETH_DEV_CAPA_FLOW_RULE_KEEP;
 	info->reta_size = IPOIB_RETA_SIZE;
 	info->hash_key_size = IPOIB_RSS_KEY_LEN;
 	info->flow_type_rss_offloads = IPOIB_RSS_TYPES;
@@ -361,4 +362,5 @@ const struct eth_dev_ops ipoib_dev_ops = {
 	.rss_hash_conf_get = ipoib_rss_hash_conf_get,
 	.reta_update = ipoib_reta_update,
 	.reta_query = ipoib_reta_query,
+	.flow_ops_get = ipoib_flow_ops_get,
 };

@@ -62,6 +62,13 @@ void ipoib_intr_stop(struct ipoib_priv *priv);
 int ipoib_rx_intr_enable(struct rte_eth_dev *dev, uint16_t index);
 int ipoib_rx_intr_disable(struct rte_eth_dev *dev, uint16_t index);
 
+/* ipoib_flow.c. The first two are for the port's start and stop, under the control lock. */
+int ipoib_flow_start(struct ipoib_priv *priv);
+void ipoib_flow_stop(struct ipoib_priv *priv);
+/* For a port that has stopped for good. */
+void ipoib_flow_free(struct ipoib_priv *priv);
+int ipoib_flow_ops_get(struct rte_eth_dev *dev, const struct rte_flow_ops **ops);
+
 /* ipoib_rss_ops.c */
 int ipoib_rss_configure(struct rte_eth_dev *dev);
 int ipoib_rss_hash_update(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf);

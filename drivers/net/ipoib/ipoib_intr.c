@@ -127,7 +127,7 @@ arm(struct ipoib_rxq *rxq)
 
 	for (unsigned int i = 0; ret == 0 && i < rx->nb_rings; i++)
 		ret = ipoib_cq_arm(&rx->rings[i]->cq);
-	if (ipoib_receiver_count(rx, 1) > 0 ||
+	if (ipoib_receiver_count(rx, 1) > 0 || ipoib_inbox_count(rxq->inbox) > 0 ||
 	    (rxq->handover != NULL && !rte_ring_empty(rxq->handover)))
 		eventfd_write(rxq->wake_fd, 1);
 	return ret;
@@ -143,7 +143,7 @@ ipoib_rx_intr_enable(struct rte_eth_dev *dev, uint16_t index)
 		return -EINVAL;
 	ipoib_gate_enter(&rxq->rx->gate);
 	take_events(rxq);
-	rxq->sleeping = true;
+	rte_atomic_store_explicit(&rxq->sleeping, true, rte_memory_order_seq_cst);
 	ret = arm(rxq);
 	ipoib_gate_leave(&rxq->rx->gate);
 	return ret;
@@ -160,7 +160,7 @@ ipoib_rx_intr_disable(struct rte_eth_dev *dev, uint16_t index)
 		return -EINVAL;
 	spread = rxq->rx->spread;
 	ipoib_gate_enter(&rxq->rx->gate);
-	rxq->sleeping = false;
+	IPOIB_STORE(rxq->sleeping, false);
 	/* Queues that share the event must not come to depend on this one being polled. */
 	if (take_events(rxq) && spread != NULL) {
 		for (unsigned int i = 0; i < spread->nb_queues; i++) {

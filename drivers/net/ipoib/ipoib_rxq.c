@@ -170,7 +170,7 @@ set_started(struct rte_eth_dev *dev, uint16_t index, bool started)
 	ipoib_lock();
 	ipoib_port_enter_gate(&rxq->rx->gate);
 	ipoib_rxq_discard(rxq, false);
-	rxq->started = started;
+	IPOIB_STORE(rxq->started, started);
 	rxq->own.plain = false;
 	ipoib_gate_leave(&rxq->rx->gate);
 	dev->data->rx_queue_state[index] =
@@ -221,7 +221,7 @@ ipoib_rx_queue_count(void *queue)
 	if (rxq->handover != NULL)
 		return rte_ring_count(rxq->handover);
 	ipoib_gate_enter(&rxq->rx->gate);
-	count = ipoib_receiver_count(rxq->rx, rxq->nb_desc);
+	count = ipoib_receiver_count(rxq->rx, rxq->nb_desc) + ipoib_inbox_count(rxq->inbox);
 	ipoib_gate_leave(&rxq->rx->gate);
 	return RTE_MIN(count, rxq->nb_desc);
 }

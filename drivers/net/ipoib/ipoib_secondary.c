@@ -166,6 +166,7 @@ RTE_INIT(ipoib_secondary_init)
 	SHARE(dev_supported_ptypes_get);
 	SHARE(rss_hash_conf_get);
 	SHARE(reta_query);
+	SHARE(flow_ops_get);
 }
 
 /* The primary is about to free all that the operations read. */

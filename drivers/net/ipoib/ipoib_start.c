@@ -109,16 +109,6 @@ add_qps(struct ipoib_priv *priv)
 	return 0;
 }
 
-static bool
-same_pools(const struct ipoib_pools *a, const struct ipoib_pools *b)
-{
-	for (unsigned int i = 0; i < RTE_DIM(a->small); i++) {
-		if (a->small[i].pool != b->small[i].pool)
-			return false;
-	}
-	return a->large == b->large;
-}
-
 static int
 start_spreading(struct ipoib_priv *priv, struct ipoib_receiver *rx, int socket)
 {
@@ -132,10 +122,9 @@ start_spreading(struct ipoib_priv *priv, struct ipoib_receiver *rx, int socket)
 	for (unsigned int i = 0; i < priv->nb_rxqs; i++) {
 		spread->lanes[i].next = spread->lanes[i].staged;
 		spread->lanes[i].rxq = priv->rxqs[i];
-		spread->same_pools &= same_pools(&priv->rxqs[i]->pools, &rx->pools);
+		spread->same_pools &= ipoib_same_pools(&priv->rxqs[i]->pools, &rx->pools);
 	}
 	rx->spread = spread;
-	rx->traffic = spread->traffic;
 	return 0;
 }
 
@@ -384,6 +373,7 @@ stop_queues(struct ipoib_priv *priv)
 	ipoib_intr_stop(priv);
 	for (unsigned int i = 0; i < priv->nb_rxqs; i++)
 		ipoib_rxq_discard(priv->rxqs[i], true);
+	ipoib_flow_stop(priv);
 	for (unsigned int i = 0; i < priv->ud_qps.count; i++)
 		ipoib_ud_qp_deactivate(priv->ud_qps.all[i]);
 	LIST_INIT(&priv->tables.grace.gates);
@@ -413,6 +403,8 @@ start_queues(struct ipoib_priv *priv)
 		ret = ipoib_on_socket(rxq != NULL ? rxq->socket : SOCKET_ID_ANY, start_qp,
 				      &(struct start){priv, i});
 	}
+	if (ret == 0)
+		ret = ipoib_flow_start(priv);
 	return ret == 0 ? ipoib_intr_start(priv) : ret;
 }
 

@@ -79,6 +79,7 @@ ipoib_dev_close(struct rte_eth_dev *dev)
 	/* The burst that kept the port from stopping may yet go on, with all that it touches. */
 	if (ret != 0)
 		return ret;
+	ipoib_flow_free(priv);
 	for (uint16_t i = 0; i < dev->data->nb_rx_queues; i++)
 		ipoib_rx_queue_release(dev, i);
 	for (uint16_t i = 0; i < dev->data->nb_tx_queues; i++)

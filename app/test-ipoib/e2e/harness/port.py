@@ -41,6 +41,7 @@ class Flag(enum.IntFlag):
     """RTE_MBUF_F_*"""
 
     RX_RSS_HASH = 1 << 1
+    RX_FDIR = 1 << 2
     RX_L4_CKSUM_BAD = 1 << 3
     RX_IP_CKSUM_BAD = 1 << 4
     RX_IP_CKSUM_GOOD = 1 << 7
@@ -90,6 +91,7 @@ class Mbuf(packets.Frame):
     ol_flags: int
     packet_type: int
     rss: int
+    mark: int  # -1 for none
     tso_segsz: int
     headroom: int
     private: int

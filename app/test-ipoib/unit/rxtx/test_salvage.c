@@ -315,6 +315,110 @@ test_a_shared_ring_survives_its_reader(void)
 	return for_each_death((struct rig_conf){.connected = true}, receive_trial);
 }
 
+static struct ipoib_rxq neighbour;
+
+/* The rig's queue sends its odd packets to the neighbour, and takes some from it. */
+static void
+add_rules(struct ipoib_flow_rules *rules, struct ipoib_flow_rule *rule,
+	  struct ipoib_inbox *inboxes[IPOIB_MAX_QUEUES])
+{
+	const size_t at = RTE_ETHER_HDR_LEN + offsetof(struct rte_ipv4_hdr, packet_id) + 1;
+	struct ipoib_rxq *rxq = &rig->rxq;
+	uint8_t odd[IPOIB_FLOW_VIEW_LEN] = {};
+
+	odd[at] = 1;
+	*rule = (struct ipoib_flow_rule){.actions = {.fate = IPOIB_FLOW_QUEUE, .queue = 1},
+					 .families = RTE_BIT32(IPOIB_FLOW_IPV4)};
+	ipoib_flow_pattern_init(&rule->patterns[IPOIB_FLOW_IPV4], false, odd, odd);
+	RTE_VERIFY(ipoib_flow_rules_add(rules, rule) == 0);
+	neighbour = (struct ipoib_rxq){.started = true,
+				       .index = 1,
+				       .pools = rxq->pools,
+				       .nb_desc = DEPTH,
+				       .socket = SOCKET_ID_ANY};
+	inboxes[0] = rxq->inbox = ipoib_inbox_create(rxq, 2);
+	inboxes[1] = ipoib_inbox_create(&neighbour, 2);
+	rxq->own.inboxes = inboxes;
+	rxq->own.flows = rules->index;
+	rxq->own.one_of_several = true;
+	ipoib_rxq_choose_passes(rxq);
+}
+
+/* Fills an inbox as the neighbour would. Returns how many packets it took. */
+static unsigned int
+post_from_neighbour(unsigned int n)
+{
+	struct rte_mbuf *pkts[DEPTH];
+	unsigned int taken;
+
+	RTE_VERIFY(rte_pktmbuf_alloc_bulk(rig_pools[0], pkts, n) == 0);
+	taken = ipoib_inbox_put(rig->rxq.inbox, neighbour.index, pkts, n);
+	rte_pktmbuf_free_bulk(&pkts[taken], n - taken);
+	return taken;
+}
+
+static void
+expect_every_other(struct rte_mbuf **pkts, unsigned int n, unsigned int first)
+{
+	static uint8_t copy[RIG_UD_MTU];
+
+	RTE_VERIFY(n == BURST);
+	for (unsigned int i = 0; i < n; i++) {
+		const uint32_t len = pkts[i]->pkt_len - rig->l2_len;
+
+		RTE_VERIFY(verified(rte_pktmbuf_read(pkts[i], rig->l2_len, len, copy), len,
+				    false) == first + 2 * i);
+	}
+	rte_pktmbuf_free_bulk(pkts, n);
+}
+
+static bool
+rules_trial(void)
+{
+	struct ipoib_inbox *inboxes[IPOIB_MAX_QUEUES] = {};
+	struct ipoib_receiver *rx = &rig->rxq.own;
+	struct ipoib_flow_rules rules = {};
+	struct ipoib_flow_rule rule;
+	struct rte_mbuf *pkts[DEPTH];
+	uint16_t n = DEPTH;
+	bool died;
+
+	add_rules(&rules, &rule, inboxes);
+	give(0, BURST + 1);
+	post_from_neighbour(2);
+	died = dies(rig->rx_burst, &rig->rxq, pkts, &n);
+	if (!died)
+		rte_pktmbuf_free_bulk(pkts, n);
+	if (rx->gate.taken) {
+		ipoib_receiver_salvage(rx);
+		ipoib_receiver_salvage_ring(rx, &rig->rq, true);
+		ipoib_gate_leave(&rx->gate);
+	}
+	ipoib_receiver_discard(rx);
+	/* Nothing may stay behind unseen, and no room may be lost. */
+	ipoib_inbox_discard(inboxes[0]);
+	ipoib_inbox_discard(inboxes[1]);
+	RTE_VERIFY(post_from_neighbour(DEPTH) == DEPTH && ipoib_inbox_discard(inboxes[0]) == DEPTH);
+	for (unsigned int first = 100; first < 100 + 8 * BURST * 2; first += BURST * 2) {
+		give(first, 2 * BURST);
+		n = 0;
+		for (uint16_t more = 1; more > 0; n += more)
+			more = rig->rx_burst(&rig->rxq, &pkts[n], DEPTH - n);
+		expect_every_other(pkts, n, first);
+		expect_every_other(pkts, ipoib_inbox_take(inboxes[1], pkts, DEPTH), first + 1);
+	}
+	ipoib_inbox_free(inboxes[0]);
+	ipoib_inbox_free(inboxes[1]);
+	rte_free(rules.index);
+	return died;
+}
+
+static int
+test_inboxes_survive_a_queue_that_applies_rules(void)
+{
+	return for_each_death((struct rig_conf){0}, rules_trial);
+}
+
 static void
 nothing_to_free(void *addr __rte_unused, void *arg __rte_unused)
 {
@@ -436,6 +540,7 @@ static struct unit_test_suite suite = {
 		{
 			TEST_CASE(test_a_ud_ring_survives_its_reader),
 			TEST_CASE(test_a_shared_ring_survives_its_reader),
+			TEST_CASE(test_inboxes_survive_a_queue_that_applies_rules),
 			TEST_CASE(test_a_send_ring_survives_its_writer),
 			TEST_CASE(test_connections_survive_their_writer),
 			TEST_CASES_END(),

@@ -62,6 +62,17 @@ ipoib_rx_add_ring(struct ipoib_receiver *rx, struct ipoib_rq *rq, bool hot)
 }
 
 void
+ipoib_rxq_choose_passes(struct ipoib_rxq *rxq)
+{
+	struct ipoib_receiver *rx = &rxq->own;
+
+	rx->steers = rx->flows != NULL || rx->isolated || rxq->inbox != NULL;
+	rx->traffic = rx->steers || rx->spread != NULL ? rx->drained : rx->counters;
+	rx->plain = rxq->started && rx->nb_rings == 1 && !rx->conf.bridging && rx->rss == NULL &&
+		    rxq->checksums == 0 && !rx->steers;
+}
+
+void
 ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf)
 {
 	struct ipoib_receiver *rx = &rxq->own;
@@ -72,8 +83,7 @@ ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf)
 
 	rx->conf = *conf;
 	rx->sources = rx->tables->peers.by_source;
-	rx->plain = rxq->started && rx->nb_rings == 1 && !conf->bridging && rx->rss == NULL &&
-		    rxq->checksums == 0;
+	ipoib_rxq_choose_passes(rxq);
 	for (unsigned int i = 0; i < rx->nb_rings; i++) {
 		struct ipoib_rq *rq = rx->rings[i];
 		uint32_t most = RTE_MIN(rq->buf_len - RTE_PKTMBUF_HEADROOM, conf->mtu);
@@ -201,7 +211,8 @@ ipoib_rxq_discard(struct ipoib_rxq *rxq, bool whole_port)
 		dropped = ipoib_receiver_discard(&rxq->own);
 	for (; rxq->handover != NULL && rte_ring_sc_dequeue(rxq->handover, &m) == 0; dropped++)
 		rte_pktmbuf_free(m);
-	ipoib_count(rxq->counters, IPOIB_RX_DROP_STOPPED, dropped);
+	ipoib_count(rxq->counters, IPOIB_RX_DROP_STOPPED,
+		    dropped + ipoib_inbox_discard(rxq->inbox));
 }
 
 bool

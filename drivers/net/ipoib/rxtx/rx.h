@@ -7,7 +7,8 @@
  *
  * A receiver is a gate and the rings behind it. Each queue has its own, except under
  * rx_spread=flow with several queues: then queue 0's has all the rings, whichever queue is polled
- * drains it, and packets reach their queues through hand-over rings.
+ * drains it, and packets reach their queues through hand-over rings. Otherwise only flow rules move
+ * packets to another queue, through its inbox.
  *
  * The control thread never takes an mbuf from the application's pools. What it has for a queue, it
  * saves as a copy in EAL's heap, and the next burst delivers that ahead of what the rings hold.
@@ -19,8 +20,10 @@
 #include <rte_ipoib_gro.h>
 
 #include "ring/rq.h"
+#include "rxtx/inbox.h"
 #include "rxtx/rss.h"
 #include "rxtx/rx_saved.h"
+#include "table/flow.h"
 #include "table/tables.h"
 #include "wire/parse.h"
 
@@ -72,6 +75,14 @@ struct ipoib_receiver {
 	uint16_t port_id;
 	int wake_fd; /* Of a queue that drains it; -1 without interrupts. */
 
+	const struct ipoib_flow_index *flows; /* NULL without a rule. */
+	struct ipoib_inbox *const *inboxes;   /* Of all queues. */
+	bool isolated;
+	bool steers;	     /* The rules' pass runs. */
+	bool one_of_several; /* The port has other receivers. */
+	/* The traffic, if not all of it is for the receiver's own queue. */
+	uint64_t drained[IPOIB_NB_RX_COUNTERS];
+
 	struct ipoib_pools pools;
 	bool fast_free;	     /* A port of the process has MBUF_FAST_FREE. */
 	uint64_t ports_seen; /* A digest of the ports' state, when that was found out. */
@@ -96,7 +107,8 @@ struct __rte_cache_aligned ipoib_rxq {
 	uint16_t index;
 	uint64_t *counters;
 	struct rte_ring *handover;
-	uint64_t checksums; /* The RTE_ETH_RX_OFFLOAD_*_CKSUM bits in force. */
+	struct ipoib_inbox *inbox; /* Only under rx_spread=peer, for rules that name the queue. */
+	uint64_t checksums;	   /* The RTE_ETH_RX_OFFLOAD_*_CKSUM bits in force. */
 	struct rte_ipoib_gro *gro;
 	uint32_t merging; /* The process that is using "gro", or has died doing so. */
 	uint32_t l2_len;
@@ -117,13 +129,22 @@ struct __rte_cache_aligned ipoib_rxq {
 struct ipoib_spread {
 	uint16_t nb_queues;
 	bool same_pools;
-	uint64_t traffic[IPOIB_NB_RX_COUNTERS];
 	struct ipoib_lane {
 		struct rte_mbuf **next;
 		struct ipoib_rxq *rxq;
 		struct rte_mbuf *staged[IPOIB_RX_DRAIN];
 	} lanes[];
 };
+
+static inline bool
+ipoib_same_pools(const struct ipoib_pools *a, const struct ipoib_pools *b)
+{
+	for (unsigned int i = 0; i < RTE_DIM(a->small); i++) {
+		if (a->small[i].pool != b->small[i].pool)
+			return false;
+	}
+	return a->large == b->large;
+}
 
 /* How many of the small pools may be used. */
 static inline unsigned int
@@ -226,8 +247,18 @@ bool ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
 		      const struct rte_pmd_ipoib_addr *from, uint64_t from_mac, uint64_t dst_mac,
 		      rte_be16_t type, const void *packet, uint32_t len);
 
-/* rxtx/rx_spread.c. Hands packets to their queues, inside the gate. */
+/*
+ * rxtx/rx_flow.c. Applies the rules and hashes, inside the gate. Returns how many packets are left,
+ * and gives each its queue: "home", if neither a rule nor rx_spread=flow picks one.
+ */
+size_t ipoib_rx_apply_rules(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n,
+			    uint8_t *queues, unsigned int home);
+
+/* rxtx/rx_spread.c. These hand packets to their queues, inside the gate. */
+
 void ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
+/* For a queue's own receiver that steers. Returns how many packets stay. */
+size_t ipoib_rxq_steer(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n);
 
 /* rxtx/rx.c */
 
@@ -241,6 +272,8 @@ void ipoib_rxq_free_gro(struct ipoib_rxq *rxq);
 void ipoib_rx_add_ring(struct ipoib_receiver *rx, struct ipoib_rq *rq, bool hot);
 /* Gives a queue's own receiver the port's settings, and takes note of its rings. */
 void ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf);
+/* Takes note of a change of the rules. */
+void ipoib_rxq_choose_passes(struct ipoib_rxq *rxq);
 /* For a ring that has failed or run out. */
 void ipoib_rx_ring_trouble(struct ipoib_receiver *rx, const struct ipoib_rq *rq);
 /* Returns up to n saved frames. */

@@ -249,12 +249,24 @@ poll_rings(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 	return got;
 }
 
+static __rte_always_inline size_t
+count_delivered(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
+{
+	size_t bytes = 0;
+
+	if (n == 0)
+		return 0;
+	IPOIB_UNROLLED(i, n, 4, bytes += pkts[i]->pkt_len);
+	ipoib_count(rxq->counters, IPOIB_RX_PACKETS, n);
+	ipoib_count(rxq->counters, IPOIB_RX_BYTES, bytes);
+	return n;
+}
+
 /* Whichever queue is short of packets drains the adapter for all. So does a burst of none. */
 static __rte_always_inline size_t
 take_handed_over(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
 {
 	struct ipoib_receiver *rx = rxq->rx;
-	size_t bytes = 0;
 
 	if ((rte_ring_count(rxq->handover) < n || n == 0) && !IPOIB_LOAD(rx->gate.taken) &&
 	    ipoib_gate_try(&rx->gate)) {
@@ -266,12 +278,29 @@ take_handed_over(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
 		ipoib_gate_leave(&rx->gate);
 	}
 	n = rte_ring_sc_dequeue_burst(rxq->handover, (void **)pkts, n, NULL);
-	if (n == 0)
+	return count_delivered(rxq, pkts, n);
+}
+
+/* For a queue with a receiver of its own, on a port with flow rules. */
+static __rte_noinline size_t
+poll_with_rules(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
+{
+	struct ipoib_inbox *inbox = rxq->inbox;
+	size_t got = 0;
+
+	if (!rxq->started)
 		return 0;
-	IPOIB_UNROLLED(i, n, 4, bytes += pkts[i]->pkt_len);
-	ipoib_count(rxq->counters, IPOIB_RX_PACKETS, n);
-	ipoib_count(rxq->counters, IPOIB_RX_BYTES, bytes);
-	return n;
+	if (inbox != NULL && (inbox->first = !inbox->first))
+		got = ipoib_inbox_take(inbox, pkts, n);
+	got += ipoib_rxq_steer(rxq, &pkts[got], poll_rings(&rxq->own, &pkts[got], n - got));
+	if (inbox != NULL && !inbox->first)
+		got += ipoib_inbox_take(inbox, &pkts[got], n - got);
+	if (inbox != NULL && unlikely(IPOIB_ACQUIRE(inbox->closed)) &&
+	    ipoib_inbox_count(inbox) == 0) {
+		rxq->inbox = NULL;
+		ipoib_rxq_choose_passes(rxq);
+	}
+	return count_delivered(rxq, pkts, got);
 }
 
 /* These passes run outside the gate, on the lcore that the packets are for. */
@@ -298,9 +327,13 @@ rx_with_passes(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
 {
 	struct ipoib_receiver *rx = &rxq->own;
 
-	n = likely(rxq->started) ? poll_rings(rx, pkts, n) : 0;
-	if (rx->rss != NULL)
-		ipoib_rx_hash(rx, pkts, n);
+	if (unlikely(rx->steers)) {
+		n = poll_with_rules(rxq, pkts, n);
+	} else {
+		n = likely(rxq->started) ? poll_rings(rx, pkts, n) : 0;
+		if (rx->rss != NULL)
+			ipoib_rx_hash(rx, pkts, n);
+	}
 	ipoib_gate_leave(&rx->gate);
 	return n > 0 && rxq->checksums != 0 ? offload(rxq, pkts, n) : n;
 }

@@ -2,7 +2,7 @@
  * Copyright(c) 2026 The net_ipoib authors
  */
 
-/* rx_spread=flow: hands each packet to the queue that its hash picks. In a receiver's gate. */
+/* Hands each packet to the queue that its hash or a flow rule picks. In a receiver's gate. */
 
 #include <sys/eventfd.h>
 
@@ -29,8 +29,8 @@ copy_to_pools(const struct ipoib_receiver *rx, const struct ipoib_pools *pools,
 	if (copy == NULL)
 		return NULL;
 	copy->packet_type = m->packet_type;
-	copy->hash.rss = m->hash.rss;
-	copy->ol_flags |= m->ol_flags & RTE_MBUF_F_RX_RSS_HASH;
+	copy->hash = m->hash;
+	copy->ol_flags |= m->ol_flags & ~RTE_MBUF_F_EXTERNAL;
 	for (; m != NULL; m = m->next) {
 		if (!ipoib_mbuf_append(copy, rte_pktmbuf_mtod(m, const void *), m->data_len)) {
 			rte_pktmbuf_free(copy);
@@ -59,28 +59,41 @@ needs_buffer_back(struct ipoib_receiver *rx, const struct rte_mbuf *m)
 
 /* Returns how many of the staged packets are left. */
 static __rte_noinline unsigned int
-move_to_own_pools(struct ipoib_lane *lane, unsigned int n)
+move_to_own_pools(struct ipoib_receiver *rx, const struct ipoib_rxq *rxq, uint64_t *counters,
+		  struct rte_mbuf **staged, unsigned int n)
 {
-	struct ipoib_rxq *rxq = lane->rxq;
 	unsigned int kept = 0;
 
 	if (rxq->pools.own_small)
-		ipoib_rx_watch_fast_free(rxq->rx);
+		ipoib_rx_watch_fast_free(rx);
 	for (unsigned int i = 0; i < n; i++) {
-		struct rte_mbuf *m = lane->staged[i], *copy = m;
+		struct rte_mbuf *m = staged[i], *copy = m;
 		bool own = in_pools(&rxq->pools, m);
 
-		if (!own || needs_buffer_back(rxq->rx, m)) {
-			copy = own ? NULL : copy_to_pools(rxq->rx, &rxq->pools, m);
-			ipoib_count(rxq->counters,
-				    copy ? IPOIB_RX_POOL_COPIES : IPOIB_RX_DROP_NO_MBUF, 1);
-			ipoib_count(rxq->counters, IPOIB_RX_NOMBUF, copy == NULL);
+		if (!own || (rx->spread != NULL && needs_buffer_back(rx, m))) {
+			copy = own ? NULL : copy_to_pools(rx, &rxq->pools, m);
+			ipoib_count(counters, copy ? IPOIB_RX_POOL_COPIES : IPOIB_RX_DROP_NO_MBUF,
+				    1);
+			ipoib_count(counters, IPOIB_RX_NOMBUF, copy == NULL);
 			rte_pktmbuf_free(m);
 		}
 		if (copy != NULL)
-			lane->staged[kept++] = copy;
+			staged[kept++] = copy;
 	}
 	return kept;
+}
+
+static void
+wake(struct ipoib_rxq *rxq)
+{
+	/* First, since the queue may wake and go to sleep again outside this gate. */
+	IPOIB_STORE(rxq->sleeping, false);
+	if (ipoib_is_secondary()) {
+		IPOIB_RELEASE(rxq->wants_waking, true);
+		ipoib_requests_kick(&rxq->rx->tables->requests);
+	} else {
+		eventfd_write(rxq->wake_fd, 1);
+	}
 }
 
 static __rte_always_inline void
@@ -91,7 +104,7 @@ hand_over(const struct ipoib_spread *spread, struct ipoib_lane *lane)
 
 	if (likely(rxq->started)) {
 		if (unlikely(!spread->same_pools))
-			n = move_to_own_pools(lane, n);
+			n = move_to_own_pools(rxq->rx, rxq, rxq->counters, lane->staged, n);
 		taken = rte_ring_sp_enqueue_burst(rxq->handover, (void **)lane->staged, n, NULL);
 	}
 	if (unlikely(taken < n)) {
@@ -102,15 +115,19 @@ hand_over(const struct ipoib_spread *spread, struct ipoib_lane *lane)
 	}
 	ipoib_count(rxq->counters, IPOIB_RX_HANDED_OVER, taken);
 	lane->next = lane->staged;
-	if (unlikely(rxq->sleeping) && taken > 0) {
-		if (ipoib_is_secondary()) {
-			IPOIB_STORE(rxq->wants_waking, true);
-			ipoib_requests_kick(&rxq->rx->tables->requests);
-		} else {
-			eventfd_write(rxq->wake_fd, 1);
-		}
-		rxq->sleeping = false;
-	}
+	if (unlikely(rxq->sleeping) && taken > 0)
+		wake(rxq);
+}
+
+static __rte_noinline void
+stage_by_rules(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
+{
+	struct ipoib_lane *lanes = rx->spread->lanes;
+	uint8_t queues[IPOIB_RX_DRAIN];
+
+	n = ipoib_rx_apply_rules(rx, pkts, n, queues, 0);
+	for (size_t i = 0; i < n; i++)
+		*lanes[queues[i]].next++ = pkts[i];
 }
 
 void
@@ -120,14 +137,89 @@ ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 	struct ipoib_spread *spread = rx->spread;
 	const struct ipoib_rss *rss = rx->rss;
 
-	for (size_t i = 0; i < n; i++) {
-		struct rte_mbuf *m = pkts[i];
+	if (unlikely(rx->steers)) {
+		stage_by_rules(rx, pkts, n);
+	} else {
+		for (size_t i = 0; i < n; i++) {
+			struct rte_mbuf *m = pkts[i];
 
-		*spread->lanes[ipoib_rss_apply(rss, m, l2_len)].next++ = m;
+			*spread->lanes[ipoib_rss_apply(rss, m, l2_len)].next++ = m;
+		}
 	}
 	for (struct ipoib_lane *lane = spread->lanes; lane < spread->lanes + spread->nb_queues;
 	     lane++) {
 		if (lane->next != lane->staged)
 			hand_over(spread, lane);
 	}
+}
+
+/* The other queue's gate is not held, so whatever happens counts against the sender. */
+static void
+post(struct ipoib_rxq *from, struct ipoib_inbox *inbox, struct rte_mbuf **staged, unsigned int n)
+{
+	struct ipoib_rxq *to = inbox->rxq;
+	const bool started = IPOIB_LOAD(to->started);
+	unsigned int taken = 0;
+
+	if (likely(started)) {
+		if (unlikely(!ipoib_same_pools(&from->pools, &to->pools)))
+			n = move_to_own_pools(&from->own, to, from->counters, staged, n);
+		taken = ipoib_inbox_put(inbox, from->index, staged, n);
+	}
+	if (unlikely(taken < n)) {
+		ipoib_count(from->counters,
+			    started ? IPOIB_RX_DROP_QUEUE_FULL : IPOIB_RX_DROP_STOPPED, n - taken);
+		rte_pktmbuf_free_bulk(&staged[taken], n - taken);
+	}
+	ipoib_count(from->counters, IPOIB_RX_HANDED_OVER, taken);
+	/* Either this sees that the queue sleeps, or that sees the packets before it does. */
+	if (unlikely(rte_atomic_load_explicit(&to->sleeping, rte_memory_order_seq_cst)) &&
+	    taken > 0)
+		wake(to);
+}
+
+/* Returns how many packets are for the queue itself. */
+static size_t
+post_to_others(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, const uint8_t *queues, size_t n)
+{
+	struct rte_mbuf *staged[IPOIB_MAX_QUEUES][IPOIB_RX_DRAIN];
+	uint8_t counts[IPOIB_MAX_QUEUES] = {};
+	const unsigned int home = rxq->index;
+	uint64_t others = 0;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < n; i++) {
+		const unsigned int queue = queues[i];
+
+		if (queue == home) {
+			pkts[kept++] = pkts[i];
+		} else {
+			staged[queue][counts[queue]++] = pkts[i];
+			others |= RTE_BIT64(queue);
+		}
+	}
+	for (; others != 0; others &= others - 1) {
+		const unsigned int queue = rte_bsf64(others);
+
+		post(rxq, IPOIB_ACQUIRE(rxq->own.inboxes[queue]), staged[queue], counts[queue]);
+	}
+	return kept;
+}
+
+size_t
+ipoib_rxq_steer(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
+{
+	struct ipoib_receiver *rx = &rxq->own;
+	size_t kept = 0;
+
+	for (size_t done = 0; done < n; done += IPOIB_RX_DRAIN) {
+		size_t part = RTE_MIN(n - done, (size_t)IPOIB_RX_DRAIN);
+		uint8_t queues[IPOIB_RX_DRAIN];
+
+		if (kept != done)
+			memmove(&pkts[kept], &pkts[done], part * sizeof(pkts[0]));
+		part = ipoib_rx_apply_rules(rx, &pkts[kept], part, queues, rxq->index);
+		kept += rx->one_of_several ? post_to_others(rxq, &pkts[kept], queues, part) : part;
+	}
+	return kept;
 }

@@ -28,6 +28,9 @@ ipoib_rxq_salvage(struct ipoib_rxq *rxq, uint32_t process)
 void
 ipoib_receiver_salvage(struct ipoib_receiver *rx)
 {
+	struct ipoib_rxq *rxq = container_of(rx, struct ipoib_rxq, own);
+
+	ipoib_rxq_choose_passes(rxq);
 	rx->nb_rings = rx->nb_hot = rx->next_hot = rx->next_cold = 0;
 	for (unsigned int i = 0; i < RTE_DIM(rx->small); i++)
 		rx->small[i].count = 0;
@@ -39,6 +42,12 @@ ipoib_receiver_salvage(struct ipoib_receiver *rx)
 		lane->next = lane->staged;
 		ipoib_ring_undo_enqueue(lane->rxq->handover);
 		IPOIB_STORE(lane->rxq->wants_waking, true);
+	}
+	for (unsigned int i = 0; rx->inboxes != NULL && i < IPOIB_MAX_QUEUES; i++) {
+		struct ipoib_inbox *inbox = IPOIB_ACQUIRE(rx->inboxes[i]);
+
+		if (inbox != NULL)
+			ipoib_inbox_salvage(inbox, rxq->index);
 	}
 }
 

@@ -31,6 +31,8 @@
 	X(IPOIB_RX_DROP_STOPPED, "rx_drop_queue_stopped") \
 	X(IPOIB_RX_DROP_STALE, "rx_drop_stale") \
 	X(IPOIB_RX_DROP_OWN_MULTICAST, "rx_drop_own_multicast") \
+	X(IPOIB_RX_DROP_BY_RULE, "rx_drop_by_rule") \
+	X(IPOIB_RX_DROP_ISOLATED, "rx_drop_isolated") \
 	X(IPOIB_RX_ANSWERED, "rx_answered") \
 	X(IPOIB_RX_COPYBREAK, "rx_copybreak") \
 	X(IPOIB_RX_HANDED_OVER, "rx_handed_over") \
