@@ -102,8 +102,10 @@ classify_ipv6_payload(const uint8_t *head, struct ipoib_l3 *l3)
 	while (unlikely(proto == IPPROTO_HOPOPTS || proto == IPPROTO_ROUTING ||
 			proto == IPPROTO_DSTOPTS) &&
 	       offset + IPV6_EXT_UNIT <= sight) {
-		proto = *IPOIB_FIELD(head + offset, ip6_ext, ip6e_nxt);
-		offset += (*IPOIB_FIELD(head + offset, ip6_ext, ip6e_len) + 1) * IPV6_EXT_UNIT;
+		size_t len = 0;
+
+		proto = rte_ipv6_get_next_ext(head + offset, proto, &len);
+		offset += len;
 	}
 	if (unlikely(proto == IPPROTO_FRAGMENT)) {
 		l3->ptype |= RTE_PTYPE_L4_FRAG;

@@ -23,10 +23,10 @@
 #include "util/bytes.h"
 #include "wire/inet.h"
 
-/* ipoib_parse() reads this many bytes of any packet, and takes none that is shorter. */
+/*
+ * ipoib_parse() takes no shorter packet. It reads this much, or an IPv6 header and one more byte.
+ */
 #define IPOIB_PARSE_MIN_LEN 28u
-/* It reads no further than this. */
-#define IPOIB_PARSE_MAX_LEN (IPOIB_IPV6_LEN + 1)
 
 #define IPOIB_TYPE_IPV4 RTE_BE16(RTE_ETHER_TYPE_IPV4)
 #define IPOIB_TYPE_IPV6 RTE_BE16(RTE_ETHER_TYPE_IPV6)
