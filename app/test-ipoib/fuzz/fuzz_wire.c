@@ -83,7 +83,7 @@ translate_dhcp(struct ipoib_dhcp *dhcp, bool to_ether, const uint8_t *pkt, uint3
 	return ret;
 }
 
-/* A translated request comes back as its own reply, which must be translated too. */
+/* A request with a new hardware type comes back as its own reply, which must be translated too. */
 static void
 fuzz_dhcp(bool to_ether, const uint8_t *pkt, const struct ipoib_l3 *l3, uint8_t *out, uint32_t room)
 {
@@ -91,7 +91,7 @@ fuzz_dhcp(bool to_ether, const uint8_t *pkt, const struct ipoib_l3 *l3, uint8_t 
 	int len = translate_dhcp(&dhcp, to_ether, pkt, l3->len, out, room);
 	uint8_t *reply;
 
-	if (len <= 0)
+	if (len <= 0 || (to_ether && out[l3->l4_offset + 9] == pkt[l3->l4_offset + 9]))
 		return;
 	reply = copy_of(out, len);
 	ipoib_put16(reply + l3->l4_offset + 2, IPOIB_DHCP_CLIENT_PORT);

@@ -145,6 +145,7 @@ sources = files(
         'wire/classify.c',
         'wire/cm_msg.c',
         'wire/dhcp.c',
+        'wire/dhcp_exchange.c',
         'wire/icmp.c',
         'wire/igmp_mld.c',
         'wire/inet.c',

@@ -11,7 +11,7 @@ from harness import fuzz
 from harness.paths import CAPTURES
 
 DRIVER = "drivers/net/ipoib"
-PARTS = ["addr", "classify", "dhcp", "icmp", "inet", "arp_nd", "igmp_mld"]
+PARTS = ["addr", "classify", "dhcp", "dhcp_exchange", "icmp", "inet", "arp_nd", "igmp_mld"]
 # The flags of fuzz_wire.c.
 TYPES = {0x0800: 0, 0x0806: 1, 0x86dd: 2}
 IPOIB, SEAL = 4, 8

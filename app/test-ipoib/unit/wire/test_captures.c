@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "packet.h"
+#include "wire/inet.h"
 
 #define PCAP_MAGIC 0xa1b2c3d4u
 #define LINKTYPE_IPOIB 242
@@ -62,19 +63,31 @@ check_neigh(rte_be16_t type, uint8_t *pkt, uint32_t len)
 	return TEST_SUCCESS;
 }
 
-/* A request enters the segment at the near end, and its reply at the far end. */
+/*
+ * A request enters the segment at the near end, and its reply at the far end. Beyond that end the
+ * exchange has another transaction ID.
+ */
 static int
 check_dhcp(const uint8_t *pkt, const struct ipoib_l3 *l3)
 {
-	uint32_t bootp = l3->l4_offset + 8;
+	static uint8_t far_xid[4];
+	uint32_t bootp = l3->l4_offset + 8, xid = bootp + 4;
 	bool request = pkt[bootp] == 1;
-	uint8_t ether[ROOM], back[ROOM];
+	uint8_t far[ROOM], ether[ROOM], back[ROOM];
 	int ret;
 
-	ret = ipoib_dhcp_to_ether(request ? &near_dhcp : &far_dhcp, &mac, pkt, l3->len, ether,
-				  ROOM);
+	memcpy(far, pkt, l3->len);
+	memcpy(far + xid, far_xid, sizeof(far_xid));
+	ipoib_inet_seal(far, l3->l4_offset, l3->len, IPPROTO_UDP);
+	ret = ipoib_dhcp_to_ether(request ? &near_dhcp : &far_dhcp, &mac, request ? pkt : far,
+				  l3->len, ether, ROOM);
 	TEST_ASSERT(ret > 0 && memcmp(&ether[bootp + 28], &mac, sizeof(mac)) == 0, "to Ethernet");
 	ret = ipoib_dhcp_to_ipoib(request ? &far_dhcp : &near_dhcp, ether, ret, back, ROOM);
+	if (request) {
+		memcpy(far_xid, back + xid, sizeof(far_xid));
+		memcpy(back + xid, pkt + xid, sizeof(far_xid));
+		ipoib_inet_seal(back, l3->l4_offset, l3->len, IPPROTO_UDP);
+	}
 	TEST_ASSERT(ret == (int)l3->len && memcmp(back, pkt, ret) == 0, "changed");
 	return TEST_SUCCESS;
 }

@@ -145,6 +145,9 @@ destination_mac(const struct ipoib_receiver *rx, const struct ipoib_arrival *arr
 		return ipoib_mgid_to_mac(&arrival->dgid);
 	if (arrival->type == RTE_BE16(RTE_ETHER_TYPE_ARP))
 		return bridged_mac(rx, &arrival->neigh.target_ip);
+	/* Another port of this driver has sent its server's broadcast to us alone. */
+	if (arrival->l3.kind == IPOIB_KIND_DHCP && !ipoib_ip_is_unicast(&arrival->l3.dst))
+		return IPOIB_MAC_MASK;
 	return rx->conf.mac;
 }
 

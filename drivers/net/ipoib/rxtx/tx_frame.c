@@ -168,6 +168,16 @@ flatten(struct ipoib_frame *frame)
 	ipoib_patch_apply(patch_of(frame), ip);
 }
 
+/* The frame still counts as a broadcast, which must not be a reflected one. */
+static void
+narrow_dhcp(const struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	uint64_t mac = ipoib_dhcp_addressee(&txq->tables->dhcp, frame->pkt.ip, frame->pkt.l3.len);
+
+	if (mac != 0)
+		frame->dst_mac = mac;
+}
+
 /* Sends bytes in place of the packet. Four more must lie before them. */
 static bool
 write_bytes(struct ipoib_txq *txq, struct ipoib_frame *frame, const uint8_t *bytes, uint32_t len)
@@ -345,6 +355,8 @@ ipoib_tx_send(struct ipoib_txq *txq, struct ipoib_tx_job *job)
 		return ipoib_tx_drop(txq, job, IPOIB_TX_DROP_OVERSIZE);
 	if (is_flat(&frame))
 		flatten(&frame);
+	if (frame.l3.kind == IPOIB_KIND_DHCP && frame.multicast)
+		narrow_dhcp(txq, &frame);
 	if (!job->held)
 		job->key = key_of(txq, &frame);
 

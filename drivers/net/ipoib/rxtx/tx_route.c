@@ -109,9 +109,9 @@ to_peer(struct ipoib_txq *txq, struct ipoib_frame *frame, struct ipoib_peer *pee
 	enum ipoib_verdict verdict = use_dest(txq, frame, &peer->dest, &request);
 
 	frame->peer = peer;
-	/* Address resolution must not depend on a connection. */
+	/* Neither finding an address nor getting one may depend on a connection. */
 	if (!txq->conf.connected || !(flags & RTE_PMD_IPOIB_FLAG_RC) ||
-	    frame->l3.kind == IPOIB_KIND_NEIGH)
+	    frame->l3.kind == IPOIB_KIND_NEIGH || frame->l3.kind == IPOIB_KIND_DHCP)
 		return verdict;
 	return verdict == IPOIB_PASS ? use_connection(txq, frame) : verdict;
 }
@@ -175,12 +175,14 @@ ipoib_tx_route(struct ipoib_txq *txq, struct ipoib_frame *frame)
 
 	frame->peer = NULL;
 	frame->rc = NULL;
-	if (!frame->multicast)
-		return frame->native ? to_addr(txq, frame) : to_mac(txq, frame);
 	if (!frame->native) {
+		if (!(ipoib_word_mac(frame->dst_mac).addr_bytes[0] & RTE_ETHER_GROUP_ADDR))
+			return to_mac(txq, frame);
 		mgid = ipoib_mgid_from_ip(txq->conf.link, &frame->l3.dst);
 		return to_group(txq, frame, &mgid);
 	}
+	if (!frame->multicast)
+		return to_addr(txq, frame);
 	memcpy(&mgid, frame->dst.gid, sizeof(mgid));
 	if (!ipoib_mgid_localize(txq->conf.link, &mgid))
 		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_UNKNOWN_DESTINATION);

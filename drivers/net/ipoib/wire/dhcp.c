@@ -5,8 +5,14 @@
 /*
  * DHCP between Ethernet and IPoIB (RFC 4390). Any thread.
  *
- * On IPoIB a message has no client hardware address, and a server need not echo the client
- * identifier that replaces it. So a reply is matched to its request by the transaction ID alone.
+ * An RFC 4390 client, such as dhclient or systemd-networkd, gives no hardware address, and a server
+ * need not echo the identifier that replaces it. Only the transaction ID is left to tell whose a
+ * reply is, and machines that boot together pick the same one. So a reply to such a client goes to
+ * its node alone, and a client behind the port gets an ID on the link that depends on its MAC.
+ *
+ * Boot ROMs do give an address: iPXE a MAC of type 1, FlexBoot a MAC of type 32, gPXE the port's
+ * GUID, and EDK II whatever its driver has, or the system's GUID. Servers reserve by it, and all
+ * but gPXE check it in the reply, so it stays as it is.
  *
  * The hardware fields describe the client's link. They are translated between a client and its
  * server or first relay, and left alone between a relay and a server.
@@ -17,7 +23,6 @@
 
 #include <rte_udp.h>
 
-#include "util/compat.h"
 #include "wire/inet.h"
 
 /* RFC 2131, section 2. */
@@ -70,59 +75,12 @@ struct message {
 	bool to_client;
 };
 
-/* What was done to a request, and must be undone to its replies. */
-enum {
-	MADE_IPOIB = 1,
-	MADE_ETHER = 2,
-	ADDED_ID = 4,
-};
-
-struct exchange {
-	struct rte_ether_addr mac;
-	uint16_t changes;
-};
-
-static_assert(sizeof(struct exchange) == 2 * sizeof(uint32_t), "half in each word of a slot");
-
-/* A newer exchange takes the slot over; the loser's client asks again. */
-static uint64_t *
-exchange_slot(struct ipoib_dhcp *dhcp, uint32_t xid)
+/* Sets apart the exchanges of clients that have one transaction ID. */
+static uint32_t
+salt_of(const struct rte_ether_addr *mac)
 {
-	uint32_t hash = xid ^ xid >> 16;
-
-	return dhcp->exchanges[(hash ^ hash >> 8) % RTE_DIM(dhcp->exchanges)];
-}
-
-/* Each word holds the whole ID, so a slot that is being overwritten matches no exchange. */
-static void
-exchange_save(struct ipoib_dhcp *dhcp, uint32_t xid, const struct exchange *exchange)
-{
-	uint64_t *slot = exchange_slot(dhcp, xid);
-	uint32_t halves[2];
-
-	memcpy(halves, exchange, sizeof(halves));
-	for (unsigned int i = 0; i < RTE_DIM(halves); i++)
-		rte_atomic_store_explicit(&slot[i], (uint64_t)xid << 32 | halves[i],
-					  rte_memory_order_relaxed);
-}
-
-/* An unknown exchange has no changes. */
-static struct exchange
-exchange_find(struct ipoib_dhcp *dhcp, uint32_t xid)
-{
-	const uint64_t *slot = exchange_slot(dhcp, xid);
-	struct exchange exchange = {0};
-	uint32_t halves[2];
-
-	for (unsigned int i = 0; i < RTE_DIM(halves); i++) {
-		uint64_t word = rte_atomic_load_explicit(&slot[i], rte_memory_order_relaxed);
-
-		if (word >> 32 != xid)
-			return exchange;
-		halves[i] = word;
-	}
-	memcpy(&exchange, halves, sizeof(exchange));
-	return exchange;
+	return ipoib_load16(mac->addr_bytes) * 0x85ebca6bu ^
+	       ipoib_load32(mac->addr_bytes + 2) * 0xc2b2ae35u;
 }
 
 /* Returns where the options in [at, end) give way to a relay's or end, or 0 if one is cut. */
@@ -191,11 +149,48 @@ is_ether(const struct bootp *bootp)
 	return bootp->htype == ARPHRD_ETHER && bootp->hlen == RTE_ETHER_ADDR_LEN;
 }
 
+static bool
+is_nameless(const struct bootp *bootp)
+{
+	static const uint8_t zeros[sizeof(bootp->chaddr)];
+
+	return bootp->htype == ARPHRD_INFINIBAND &&
+	       memcmp(bootp->chaddr, zeros, RTE_MIN((size_t)bootp->hlen, sizeof(zeros))) == 0;
+}
+
+static struct rte_ether_addr
+mac_of(const struct bootp *bootp)
+{
+	struct rte_ether_addr mac;
+
+	memcpy(&mac, bootp->chaddr, sizeof(mac));
+	return mac;
+}
+
+/* Finds the exchange of the client that a message in Ethernet form names. */
+static bool
+find_client(const struct ipoib_dhcp *dhcp, const struct bootp *bootp, enum ipoib_dhcp_kind kind,
+	    struct ipoib_dhcp_exchange *exchange)
+{
+	const struct rte_ether_addr mac = mac_of(bootp);
+
+	return is_ether(bootp) &&
+	       ipoib_dhcp_find(dhcp, bootp->xid ^ salt_of(&mac), kind, &mac, exchange);
+}
+
+/* Without an IP address, a client can be reached in no other way (RFC 4390, section 2.2). */
 static void
-make_ipoib(struct bootp *bootp)
+ask_for_broadcast(struct bootp *bootp)
+{
+	if (bootp->ciaddr == 0)
+		bootp->flags |= FLAG_BROADCAST;
+}
+
+static void
+make_ipoib(struct bootp *bootp, uint8_t hlen)
 {
 	bootp->htype = ARPHRD_INFINIBAND;
-	bootp->hlen = 0;
+	bootp->hlen = hlen;
 	memset(bootp->chaddr, 0, sizeof(bootp->chaddr));
 }
 
@@ -233,6 +228,24 @@ emit(const struct message *msg, const struct rte_ether_addr *id, bool drop_id, u
 	return len;
 }
 
+/* Notes the exchange of a client behind the port, and returns its transaction ID on the link. */
+static rte_be32_t
+save_client(struct ipoib_dhcp *dhcp, rte_be32_t xid, struct ipoib_dhcp_exchange *exchange)
+{
+	struct ipoib_dhcp_exchange other;
+	uint32_t key = xid ^ salt_of(&exchange->mac);
+
+	while (exchange->skipped < UINT8_MAX &&
+	       ipoib_dhcp_find(dhcp, key, IPOIB_DHCP_MADE_IPOIB, NULL, &other) &&
+	       !rte_is_same_ether_addr(&other.mac, &exchange->mac)) {
+		exchange->skipped++;
+		key++;
+	}
+	ipoib_dhcp_save(dhcp, key, exchange);
+	ipoib_dhcp_save(dhcp, xid, &(struct ipoib_dhcp_exchange){.kind = IPOIB_DHCP_AWAITED});
+	return key;
+}
+
 /*
  * A relayed request gets the identifier too. Its client will renew without the relay, which
  * looks like any other client's request, and the server must find the same lease.
@@ -240,73 +253,112 @@ emit(const struct message *msg, const struct rte_ether_addr *id, bool drop_id, u
 static int
 request_to_ipoib(struct ipoib_dhcp *dhcp, struct message *msg, uint8_t *out, uint32_t room)
 {
-	struct exchange exchange = {.changes = msg->client_id == 0 ? ADDED_ID : 0};
+	struct bootp *bootp = &msg->bootp;
+	struct ipoib_dhcp_exchange exchange = {
+		.mac = mac_of(bootp),
+		.kind = bootp->giaddr == 0 ? IPOIB_DHCP_MADE_IPOIB : IPOIB_DHCP_RELAYED,
+		.added_id = msg->client_id == 0,
+	};
 
-	memcpy(&exchange.mac, msg->bootp.chaddr, sizeof(exchange.mac));
-	if (msg->bootp.giaddr == 0) {
-		exchange.changes |= MADE_IPOIB;
-		make_ipoib(&msg->bootp);
-		/* Without an IP address, the client can be reached in no other way (section 2.2).
-		 */
-		if (msg->bootp.ciaddr == 0)
-			msg->bootp.flags |= FLAG_BROADCAST;
-	}
-	if (exchange.changes == 0)
+	if (exchange.kind == IPOIB_DHCP_MADE_IPOIB) {
+		bootp->xid = save_client(dhcp, bootp->xid, &exchange);
+		make_ipoib(bootp, 0);
+		ask_for_broadcast(bootp);
+	} else if (exchange.added_id) {
+		ipoib_dhcp_save(dhcp, bootp->xid ^ salt_of(&exchange.mac), &exchange);
+	} else {
 		return 0;
-	/* A bridge passes on both a client's broadcast and a relay's copy of it. */
-	if (msg->bootp.giaddr != 0)
-		exchange.changes |= exchange_find(dhcp, msg->bootp.xid).changes & MADE_IPOIB;
-	exchange_save(dhcp, msg->bootp.xid, &exchange);
-	return emit(msg, (exchange.changes & ADDED_ID) ? &exchange.mac : NULL, false, out, room);
+	}
+	return emit(msg, exchange.added_id ? &exchange.mac : NULL, false, out, room);
+}
+
+static bool
+answers_nameless(const struct ipoib_dhcp *dhcp, const struct message *msg,
+		 struct ipoib_dhcp_exchange *exchange)
+{
+	return msg->bootp.op == BOOTREPLY && msg->to_client &&
+	       find_client(dhcp, &msg->bootp, IPOIB_DHCP_MADE_ETHER, exchange);
+}
+
+uint64_t
+ipoib_dhcp_addressee(const struct ipoib_dhcp *dhcp, const uint8_t *pkt, uint32_t len)
+{
+	struct ipoib_dhcp_exchange exchange;
+	struct message msg;
+
+	if (!parse(pkt, len, &msg) || !answers_nameless(dhcp, &msg, &exchange))
+		return 0;
+	return ipoib_mac_word(&exchange.mac);
 }
 
 int
 ipoib_dhcp_to_ipoib(struct ipoib_dhcp *dhcp, const uint8_t *pkt, uint32_t len, uint8_t *out,
 		    uint32_t room)
 {
+	struct ipoib_dhcp_exchange exchange;
 	struct message msg;
 
-	if (!parse(pkt, len, &msg) || !is_ether(&msg.bootp))
+	if (!parse(pkt, len, &msg))
 		return 0;
-	if (msg.bootp.op == BOOTREQUEST)
+	if (msg.bootp.op == BOOTREQUEST && is_ether(&msg.bootp))
 		return request_to_ipoib(dhcp, &msg, out, room);
-	if (msg.bootp.op != BOOTREPLY || !msg.to_client ||
-	    !(exchange_find(dhcp, msg.bootp.xid).changes & MADE_ETHER))
+	if (!answers_nameless(dhcp, &msg, &exchange))
 		return 0;
-	make_ipoib(&msg.bootp);
+	make_ipoib(&msg.bootp, exchange.hlen);
 	return emit(&msg, NULL, false, out, room);
 }
 
+/* A client discards a reply whose identifier is not its own (RFC 6842, section 3). */
 static int
-reply_to_ether(struct ipoib_dhcp *dhcp, struct message *msg, uint8_t *out, uint32_t room)
+reply_to_ether(const struct ipoib_dhcp *dhcp, struct message *msg, uint8_t *out, uint32_t room)
 {
-	struct exchange exchange = exchange_find(dhcp, msg->bootp.xid);
-	/* A client discards a reply whose identifier is not its own (RFC 6842, section 3). */
-	bool drop_id = (exchange.changes & ADDED_ID) && msg->client_id != 0;
+	struct bootp *bootp = &msg->bootp;
+	struct ipoib_dhcp_exchange exchange;
 
-	if ((exchange.changes & MADE_IPOIB) && msg->to_client &&
-	    msg->bootp.htype == ARPHRD_INFINIBAND)
-		make_ether(&msg->bootp, &exchange.mac);
-	else if (!drop_id)
+	if (msg->client_id != 0 && find_client(dhcp, bootp, IPOIB_DHCP_RELAYED, &exchange))
+		return emit(msg, NULL, true, out, room);
+	if (!msg->to_client || !is_nameless(bootp))
 		return 0;
-	return emit(msg, NULL, drop_id, out, room);
+	if (ipoib_dhcp_find(dhcp, bootp->xid, IPOIB_DHCP_MADE_IPOIB, NULL, &exchange))
+		bootp->xid = (bootp->xid - exchange.skipped) ^ salt_of(&exchange.mac);
+	/* Another node's reply gets a MAC of zeros, since EDK II would take an empty one. */
+	else if (!ipoib_dhcp_find(dhcp, bootp->xid, IPOIB_DHCP_AWAITED, NULL, &exchange))
+		return 0;
+	make_ether(bootp, &exchange.mac);
+	return emit(msg, NULL, exchange.added_id, out, room);
+}
+
+static int
+request_to_ether(struct ipoib_dhcp *dhcp, const struct rte_ether_addr *sender, struct message *msg,
+		 uint8_t *out, uint32_t room)
+{
+	struct bootp *bootp = &msg->bootp;
+	const rte_be16_t flags = bootp->flags;
+
+	if (is_nameless(bootp)) {
+		ipoib_dhcp_save(dhcp, bootp->xid ^ salt_of(sender),
+				&(struct ipoib_dhcp_exchange){.mac = *sender,
+							      .kind = IPOIB_DHCP_MADE_ETHER,
+							      .hlen = bootp->hlen});
+		make_ether(bootp, sender);
+		return emit(msg, NULL, false, out, room);
+	}
+	/* A frame to the address that a boot ROM gives would reach nobody. */
+	ask_for_broadcast(bootp);
+	return bootp->flags != flags ? emit(msg, NULL, false, out, room) : 0;
 }
 
 int
 ipoib_dhcp_to_ether(struct ipoib_dhcp *dhcp, const struct rte_ether_addr *sender,
 		    const uint8_t *pkt, uint32_t len, uint8_t *out, uint32_t room)
 {
-	const struct exchange exchange = {.mac = *sender, .changes = MADE_ETHER};
 	struct message msg;
 
 	if (!parse(pkt, len, &msg))
 		return 0;
 	if (msg.bootp.op == BOOTREPLY)
 		return reply_to_ether(dhcp, &msg, out, room);
-	if (msg.bootp.op != BOOTREQUEST || msg.bootp.htype != ARPHRD_INFINIBAND ||
-	    msg.bootp.giaddr != 0)
+	if (msg.bootp.op != BOOTREQUEST || msg.bootp.giaddr != 0)
 		return 0;
-	exchange_save(dhcp, msg.bootp.xid, &exchange);
-	make_ether(&msg.bootp, sender);
-	return emit(&msg, NULL, false, out, room);
+	return request_to_ether(dhcp, sender, &msg, out, room);
 }

@@ -14,6 +14,7 @@
 #include <assert.h>
 
 #include "wire/addr.h"
+#include "wire/dhcp_exchange.h"
 
 #define IPOIB_GRH_LEN 40u
 /* The EtherType and two reserved bytes (RFC 4391, section 6). */
@@ -128,11 +129,6 @@ int ipoib_igmp_mld_parse(const uint8_t *pkt, uint32_t len, ipoib_igmp_mld_fn *fn
 		{0xfe, 0x80, [8] = 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xfe}})
 uint32_t ipoib_query_build(const struct ipoib_ip *group, uint8_t out[IPOIB_QUERY_LEN]);
 
-/* The latest DHCP exchanges. Starts zeroed; any thread may use it at any time. */
-struct ipoib_dhcp {
-	uint64_t exchanges[256][2];
-};
-
 /*
  * Translate a whole IPOIB_KIND_DHCP packet (RFC 4390). They return the new length, 0 if the
  * packet should pass as it is, or a negative errno if it cannot be carried.
@@ -143,6 +139,8 @@ int ipoib_dhcp_to_ipoib(struct ipoib_dhcp *dhcp, const uint8_t *pkt, uint32_t le
 			uint32_t room);
 int ipoib_dhcp_to_ether(struct ipoib_dhcp *dhcp, const struct rte_ether_addr *sender,
 			const uint8_t *pkt, uint32_t len, uint8_t *out, uint32_t room);
+/* The MAC, as a word, of the one node that may see a broadcast on its way to IPoIB; 0 for all. */
+uint64_t ipoib_dhcp_addressee(const struct ipoib_dhcp *dhcp, const uint8_t *pkt, uint32_t len);
 
 /*
  * Builds the ICMP or ICMPv6 "too big" for a packet, as from its destination, quoting head_len
