@@ -2,7 +2,7 @@
 # Copyright(c) 2026 The net_ipoib authors
 
 project('net_ipoib', 'c',
-        version: '0.1.0',
+        version: '0.2.0',
         license: 'BSD-3-Clause',
         meson_version: '>= 1.0.0',
         default_options: ['buildtype=release', 'debug=true', 'c_std=gnu11', 'warning_level=2'])

@@ -9,6 +9,7 @@ import pytest
 
 from harness.checkout import run
 from harness.manual import Reader, commands
+from harness.paths import ROOT
 from harness.unit import EAL
 
 HEADERS = {"rte_net_ipoib": ["rte_pmd_ipoib.h"],
@@ -30,6 +31,16 @@ def test_a_library_exports_what_its_headers_declare_with_a_version(installed, li
     version = shared.name.partition(".so.")[2]
     assert all(re.fullmatch(rf"\w+@@IPOIB\w*_{version}", name) for name in exported), exported
     assert sorted(name.partition("@")[0] for name in exported) == sorted(declared) != []
+
+
+def test_the_packages_and_the_changelog_have_the_libraries_version(installed):
+    version = installed.run("pkg-config", "--modversion", "librte_net_ipoib").strip()
+    abi = version.rpartition(".")[0]
+    assert (ROOT / "debian/changelog").read_text().startswith(f"net-ipoib ({version}) ")
+    assert re.findall(r"Version (.*)", (ROOT / "doc/changelog.rst").read_text())[0] == abi
+    names = " ".join([(ROOT / "debian/control").read_text(), (ROOT / "doc/install.rst").read_text(),
+                      *(path.name for path in (ROOT / "debian").iterdir())])
+    assert set(re.findall(r"librte-[a-z-]+(\d+\.\d+)", names)) == {abi}
 
 
 @pytest.mark.parametrize("library", HEADERS)
