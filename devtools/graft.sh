@@ -61,16 +61,53 @@ copy() {
 	tar -C "$root/$1" --exclude=./build --exclude=__pycache__ -c . | tar -C "$to" -x --no-same-owner
 }
 
-# export_symbols FOLDER SOURCE: gives the public functions DPDK's own symbol version.
+# rewrite FILE COMMAND...: filters a file, and keeps its time.
+rewrite() {
+	"${@:2}" <"$1" >"$1.new"
+	touch -r "$1" "$1.new"
+	mv "$1.new" "$1"
+}
+
+# Keeps, of each conditional on DPDK's version, the branch for this release.
+resolve_versions() {
+	awk -v release="$release" '
+		function is_versioned() {
+			return /^#(el)?if (!?IPOIB_DPDK_SINCE|RTE_VERSION (<|>=) RTE_VERSION_NUM)\([0-9, ]*\)$/
+		}
+		function enter(  number, since) {
+			split($0, number, /[(,)]/)
+			since = release >= number[2] * 100 + number[3]
+			skip[depth] = taken[depth] || since == ($2 ~ /^!/ || $3 == "<")
+			taken[depth] = taken[depth] || !skip[depth]
+		}
+		function skipping(  level) {
+			for (level = 1; level <= depth; level++)
+				if (skip[level])
+					return 1
+		}
+		/^#if/ { ours[++depth] = is_versioned(); skip[depth] = taken[depth] = 0 }
+		ours[depth] && /^#(el)?if/ { enter(); next }
+		ours[depth] && /^#else/ { skip[depth] = taken[depth]; next }
+		/^#endif/ && ours[depth--] { next }
+		!skipping()' | cat -s
+}
+
+# export_symbols FOLDER SOURCE: what is new in DPDK is experimental, in the map and in the headers.
 export_symbols() {
+	local names header
+
+	mapfile -t names < <(sed -n 's/^\t\(rte_.*\);$/\1/p' "$1/version.map")
+	for header in "$1"/rte_*.h; do
+		rewrite "$header" sed -E "/^[a-z].*[ *]($(IFS='|' && echo "${names[*]}"))\(/i __rte_experimental"
+		rewrite "$header" sed '0,/^#include <rte_[d-z]/s//#include <rte_compat.h>\n&/'
+	done
 	if ((release < 2507)); then
-		sed -i "1s/.*/DPDK_$(cut -d. -f1 ABI_VERSION) {/" "$1/version.map"
-		touch -r "$root/$1/version.map" "$1/version.map"
+		rewrite "$1/version.map" sed "1s/.*/EXPERIMENTAL {/; 3a \\\\t# added in $year.$month"
 		return
 	fi
 	{
 		printf '\n#include <eal_export.h>\n\n'
-		sed -n 's/^\t\(rte_.*\);$/RTE_EXPORT_SYMBOL(\1)/p' "$1/version.map"
+		printf "RTE_EXPORT_EXPERIMENTAL_SYMBOL(%s, $year.$month)\n" "${names[@]}"
 	} >>"$1/$2"
 	rm "$1/version.map"
 }
@@ -89,8 +126,9 @@ suites_build_file() {
 		endif
 
 		$deps += ['gso', 'ipoib_gro', 'net_ipoib']
+		ext_deps += declare_dependency(link_args: '-Wl,--wrap=ipoib_now')
 	END
-	(cd app/test/ipoib && printf "$sources += files('%s')\n" */*.c)
+	(cd app/test/ipoib && printf "$sources += files('%s')\n" ./*.c */*.c | sed 's,\./,,')
 	if ((release < 2311)); then
 		sed -n "s/^REGISTER_TEST_COMMAND(\([^,]*\),.*/fast_tests += [['\1', true, true]]/p" \
 			app/test/ipoib/*/*.c
@@ -109,6 +147,7 @@ graft_suites() {
 		copy "app/test-ipoib/unit/$folder" "app/test/ipoib/$folder"
 		rm -f "app/test/ipoib/$folder/meson.build"
 	done
+	cp -p "$root"/app/test-ipoib/unit/fake_clock.[ch] app/test/ipoib/
 	suites_build_file >app/test/ipoib/meson.build
 	((release < 2603)) || flags="NOHUGE_OK, ASAN_OK"
 	if ((release >= 2311)); then
@@ -137,6 +176,10 @@ checking=false
 register_all
 for part in lib/ipoib_gro drivers/net/ipoib examples/ipoib-gro-pcap examples/l3fwd-ipoib; do
 	copy $part
+done
+grep -rlE --include='*.[ch]' '^#if.*(RTE_VERSION|IPOIB_DPDK_SINCE)' lib/ipoib_gro drivers/net/ipoib \
+	examples/{ipoib-gro-pcap,l3fwd-ipoib} | while read -r file; do
+	rewrite "$file" resolve_versions
 done
 export_symbols lib/ipoib_gro rte_ipoib_gro.c
 export_symbols drivers/net/ipoib rte_pmd_ipoib.c
