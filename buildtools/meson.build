@@ -17,7 +17,7 @@ endif
 sdk_headers = []
 if not cc.has_header('ethdev_driver.h', dependencies: dpdk)
     if dpdk_src == ''
-        error('DPDK is installed without its driver SDK: give its source tree as DPDK_SRC to devtools/setup.sh, or as -Ddpdk_src to meson')
+        error('DPDK is installed without its driver SDK: give its source tree as DPDK_SRC to the scripts of devtools, or as -Ddpdk_src to meson')
     endif
     sdk_headers += [
             'drivers/bus/vdev/bus_vdev_driver.h',

@@ -7,9 +7,8 @@
 #   bench.sh [NAME...]
 
 set -euo pipefail
-shopt -s nullglob
-# shellcheck source=devtools/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=devtools/provide.sh
+. "$(dirname "$0")/provide.sh"
 
 cd "$root/app/test-ipoib/bench"
 all=([a-z]*.py)
@@ -19,7 +18,11 @@ for name; do
 	[[ -f $name.py ]] || die "no benchmark '$name': choose from ${all[*]}"
 done
 
-"$root/devtools/setup.sh"
+parts=(test)
+[[ " $* " != *" kernel "* ]] || parts+=(linux)
+provide "${parts[@]}"
+configure_tests
+compile all
 for name; do
 	echo "== $name"
 	PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$root/app/test-ipoib/e2e python3 "$name.py"

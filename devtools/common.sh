@@ -20,3 +20,32 @@ die() {
 note() {
 	echo "${0##*/}: $*" >&2
 }
+
+# system_is NAME: whether this is that distribution, or one derived from it.
+system_is() {
+	grep -qsE "^ID(_LIKE)?=.*\<$1\>" /etc/os-release
+}
+
+# with_progress TITLE COMMAND...: shows the command's latest line, on a terminal in place and
+# elsewhere every ten seconds. If it fails, shows its last lines and exits.
+with_progress() {
+	local log line shown=$SECONDS
+
+	note "$1"
+	log=$(mktemp --suffix=.log)
+	"${@:2}" 2>&1 </dev/null | tee "$log" | {
+		while read -r line; do
+			if [[ -t 2 ]]; then
+				printf '\r\e[K  %.76s' "${line%$'\r'}"
+			elif ((SECONDS - shown >= 10)); then
+				echo "  ${line%$'\r'}"
+				shown=$SECONDS
+			fi
+		done
+		[[ ! -t 2 ]] || printf '\r\e[K'
+	} >&2 || {
+		tail -n 40 "$log" >&2
+		die "$1 failed: see $log"
+	}
+	rm "$log"
+}

@@ -4,7 +4,7 @@
 
 # Builds examples of DPDK's source as they are, once, into build/deps/examples/dpdk-NAME.
 # Usage: dpdk-example.sh NAME...
-# NAME is the folder with the program's Makefile: l3fwd, or mp_server. DPDK_SRC is as for setup.sh.
+# NAME is the folder with the program's Makefile: l3fwd, or mp_server. DPDK_SRC is as in provide.sh.
 
 set -euo pipefail
 shopt -s inherit_errexit

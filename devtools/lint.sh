@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-# Runs the linters on a built tree.
+# Provides the linters, and runs them on a built tree.
 #
 #   lint.sh [-t TOOL] [FILE...]
 #
@@ -10,14 +10,15 @@
 # on every file.
 
 set -euo pipefail
-# shellcheck source=devtools/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=devtools/provide.sh
+. "$(dirname "$0")/provide.sh"
 
 tools=(clang-format clang-tidy shellcheck flake8 mypy layers)
 if [[ ${1:-} == -t ]]; then
 	tools=("${2:?-t needs a tool}")
 	shift 2
 fi
+provide lint
 cd "$root"
 if (($#)); then
 	files=("$@")

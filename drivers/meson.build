@@ -24,6 +24,7 @@ ipoib_static = static_library('rte_net_ipoib', sources,
         c_args: cflags,
         include_directories: ipoib_include,
         dependencies: ipoib_deps,
+        c_pch: get_option('optimization') == 'g' ? '../buildtools/precompiled.h' : [],
         objects: objs,
         pic: true,
         install: true)

@@ -8,7 +8,7 @@ import sys
 
 from harness.bed import Bed, Site
 from harness.netns import Namespace
-from harness.paths import BUILD
+from harness.paths import BUILD, ROOT
 from harness.wait import wait_for
 
 CAPTURE = BUILD / "demo.pcap"
@@ -44,13 +44,14 @@ def main() -> None:
         show(one, "ping -6 -c 3 -i 0.2 -w 20 2001:db8::2")
         two.spawn("iperf3", "--server", "--one-off")
         wait_for(lambda: two.run("ss", "-Hltn").stdout, "iperf3 to listen")
-        show(one, "iperf3 --client 192.0.2.2 --bytes 20M --interval 0 --connect-timeout 20000")
+        # With --interval 0, iperf3 3.18 does not notice that all bytes have been sent.
+        show(one, "iperf3 --client 192.0.2.2 --bytes 5M --connect-timeout 20000")
         print("That is the speed of the simulation, and says nothing of the driver's.")
 
         heading("Counters of net_ipoib on h1")
         for name, value in pmd.xstats().nonzero().items():
             print(f"{name:32}{value}")
-    heading(f"The capture, for Wireshark: {os.path.relpath(CAPTURE, BUILD.parent)}")
+    heading(f"The capture, for Wireshark: {os.path.relpath(CAPTURE, ROOT)}")
 
 
 if __name__ == "__main__":

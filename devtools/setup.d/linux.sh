@@ -28,20 +28,26 @@ prepare_modules() {
 	find "${modules[0]}/kernel" -regextype egrep -type f \
 		! -regex "${modules[0]//+/\\+}/kernel/($wanted)(/.*)?" -delete
 	find "${modules[0]}" -name '*.ko.xz' -exec xz -d {} +
+	find "${modules[0]}" -name '*.ko.zst' -exec zstd -dq --rm {} +
 	PATH=$PATH:/usr/sbin depmod -b "$1" "${modules[0]##*/}"
+}
+
+# kernel_packages META-PACKAGE: prints the packages of its image and modules.
+kernel_packages() {
+	private_apt apt-cache depends --recurse --important "$(first_available "$1")" |
+		sed -nE 's/^  Depends: (linux-(image|modules|modules-extra)-[0-9]+\.[0-9]+\.[0-9].*)/\1/p' | sort -u
 }
 
 # provide_kernel SUFFIX META-PACKAGE
 provide_kernel() {
-	local to=$deps/linux$1 image
+	local to=$deps/linux$1 packages
 
 	if [[ ! -d $to ]]; then
-		image=$(private_apt apt-cache depends "$2" | awk '/Depends: linux-image-/ { print $2 }')
-		[[ $image ]] || die "the archive has no $2: the Linux hosts need Debian on x86-64"
-		unpack_packages "linux$1" "$image"
+		mapfile -t packages < <(kernel_packages "$2")
+		((${#packages[@]})) || die "the archive has no $2: the Linux hosts need a kernel for x86-64"
+		unpack_packages "linux$1" "${packages[@]}"
 	fi
 	if ! compgen -G "$to/lib/modules/*/modules.dep" >/dev/null; then
-		[[ -e $to/lib ]] || ln -s usr/lib "$to/lib"
 		[[ -f $to/vmlinux ]] || extract_vmlinux "$to"
 		prepare_modules "$to"
 	fi
@@ -49,9 +55,13 @@ provide_kernel() {
 }
 
 mkdir -p "$build/linux"
-provide_kernel "" linux-image-amd64
+provide_kernel "" 'linux-image-amd64|linux-image-generic'
 if [[ ${IBLAB_KERNEL:-} ]]; then
-	provide_kernel "-$IBLAB_KERNEL" "linux-image-$IBLAB_KERNEL-amd64"
+	if compgen -G "$deps/linux/lib/modules/$IBLAB_KERNEL.*" >/dev/null; then
+		ln -sfn "$deps/linux" "$build/linux/kernel-$IBLAB_KERNEL"
+	else
+		provide_kernel "-$IBLAB_KERNEL" "linux-image-$IBLAB_KERNEL-amd64"
+	fi
 fi
 unpack_packages linux-tools dnsmasq-base libsystemd-shared socat systemd traceroute
 ln -sfn "$deps/linux-tools" "$build/linux/tools"

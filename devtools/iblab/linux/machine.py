@@ -173,7 +173,7 @@ def check() -> None:
         raise GuestError(f"{QEMU} is missing: install QEMU")
     if not any(initramfs.KERNEL.glob("lib/modules/*/modules.dep")):
         raise GuestError(f"{initramfs.KERNEL} has no kernel for the guest: run devtools/setup.sh "
-                         "on Debian 12, and set IBLAB_LINUX to its build/linux")
+                         "on Debian, and set IBLAB_LINUX to its build/linux")
 
 
 def boot(machine: Machine) -> None:

@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""The README's commands in a minimal Debian 12, which proves devtools/packages complete.
+"""The README's commands in a minimal Debian 12 and 13, which proves devtools/packages complete.
 
-IPOIB_FRESH_ROOT names a folder in which to keep the system between runs, and IPOIB_FRESH_TESTS
-holds arguments for its test.sh, which otherwise runs every suite.
+The tests follow one another on the same system. IPOIB_FRESH_ROOT names a folder in which to keep
+the systems between runs, and IPOIB_FRESH_TESTS holds arguments for their test.sh, which otherwise
+runs every suite.
 """
 
 import os
+import re
+import resource
 import shlex
 import shutil
 from pathlib import Path
@@ -20,6 +23,8 @@ from harness.manual import commands
 pytestmark = [pytest.mark.full, pytest.mark.timeout(7200),
               pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap needs root")]
 
+CHECKOUT = "srv/net_ipoib"
+DEMO_MB = 600
 # Not chroot, in which the kernel refuses the user namespaces that the tests make. Nothing started
 # inside outlives the PID namespace.
 ENTER = """
@@ -36,15 +41,16 @@ env -i PATH=/usr/bin:/usr/sbin "$@"
 
 def inside(root, user, script):
     return run("unshare", "--mount", "--pid", "--fork", "--kill-child", "bash", "-ec", ENTER, root,
-               "runuser", "-l", user, "-c", script)
+               "runuser", "-l", user, "-c", f"set -e; cd /{CHECKOUT}; {script}")
 
 
-@pytest.fixture(scope="module")
-def debian(tmp_path_factory):
+@pytest.fixture(scope="module", params=["bookworm", "trixie"])
+def debian(request, tmp_path_factory):
     kept = os.environ.get("IPOIB_FRESH_ROOT")
-    root = Path(kept) if kept else tmp_path_factory.mktemp("debian")
+    root = Path(kept, request.param) if kept else tmp_path_factory.mktemp(request.param)
     if not (root / "etc/debian_version").exists():
-        run("debootstrap", "--variant=minbase", "bookworm", root)
+        run("debootstrap", "--variant=minbase", request.param, root)
+    copy_checkout(root / CHECKOUT)
     if not (root / "home/user").exists():
         # It reaches the archive as this machine does, and starts no daemon.
         (root / "etc/apt/apt.conf.d/50host").write_text(
@@ -52,48 +58,70 @@ def debian(tmp_path_factory):
                 "Acquire::Check-Valid-Until"))
         (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
         (root / "usr/sbin/policy-rc.d").chmod(0o755)
-        inside(root, "root", "useradd --create-home user")
+        inside(root, "root", "useradd --create-home user; apt-get clean")
     yield root
     if not kept:
         shutil.rmtree(root)
-
-
-@pytest.fixture(scope="module")
-def prepared(debian):
-    """Root has run set-up, and so installed the packages."""
-    copy_checkout(debian / "root/net_ipoib")
-    inside(debian, "root", "net_ipoib/devtools/setup.sh")
-    return debian
 
 
 def readme(number):
     return commands("README", "devtools/demo.sh")[number].partition("#")[0]
 
 
-def test_root_runs_the_demo(prepared):
-    inside(prepared, "root", f"cd net_ipoib && {readme(0)}")
+def used(root):
+    """The megabytes below ROOT, and the CPU time of the commands so far."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return int(run("du", "-sx", "-BMB", root).partition("MB")[0]), usage.ru_utime + usage.ru_stime
 
 
-def test_apt_installs_the_packages_and_plain_testpmd_finds_the_driver(prepared):
-    inside(prepared, "root", "cd net_ipoib && devtools/deb.sh && apt-get -y install "
-           "--no-install-recommends ./build/deb/*.deb")
+def test_the_demo_is_light(debian):
+    if (debian / "usr/bin/gcc").exists():
+        pytest.skip("the kept system is no longer minimal")
+    before = used(debian)
+    inside(debian, "root", readme(0))
+    megabytes, seconds = (now - then for now, then in zip(used(debian), before))
+    print(f"{megabytes} MB, {seconds:.0f} s of CPU")
+    assert megabytes <= DEMO_MB
+    assert re.findall(r"\S*(?:linux-image|qemu|shark|clang|shellcheck|flake8|mypy)\S*",
+                      inside(debian, "root", "dpkg-query -W; cat build/deps/*/.packages")) == []
+
+
+def use_installed(debian, iblab):
+    """The README's commands for a host with an adapter, until testpmd has shown its counters."""
+    _, doctor, testpmd = commands("README", "rxonly")
+    printed = inside(debian, "root", f"""
+        IBLAB_OPENSM=build/deps/opensm {iblab} up
+        {iblab} exec h1 {doctor}
+        {iblab} exec h1 {testpmd.replace("--stats-period=1", "")}
+        {iblab} down""")
+    assert "Use --vdev=" in printed and "start packet forwarding" in printed
+
+
+def test_the_driver_and_its_tools_are_installed_alone(debian):
+    inside(debian, "root", commands("README", "rxonly")[0])
     try:
-        printed = inside(prepared, "root", """set -e
-            IBLAB_OPENSM=net_ipoib/build/deps/opensm iblab up
-            iblab exec h1 dpdk-ipoib-doctor --self-test
-            iblab exec h1 dpdk-testpmd --no-pci --no-huge -m 256 --vdev=net_ipoib -- \\
-                --total-num-mbufs=4096
-            iblab down""")
-        assert "Use --vdev=" in printed and "start packet forwarding" in printed
+        assert sorted(os.listdir(debian / "usr/local/bin")) == [
+            "dpdk-ipoib-doctor", "dpdk-ipoib-gro-pcap", "dpdk-l3fwd-ipoib"]
+        inside(debian, "root", "pkg-config --exists librte_net_ipoib")
+        use_installed(debian, "$(find build -maxdepth 2 -name iblab -type l | head -n 1)")
     finally:
-        inside(prepared, "root", "apt-get -y purge iblab 'librte-ipoib-gro*'")
+        inside(debian, "root", "ninja -C build/install uninstall")
 
 
-def test_a_user_runs_the_demo_and_the_tests(prepared):
-    copy_checkout(prepared / "home/user/net_ipoib")
-    inside(prepared, "root", "chown -R user: /home/user")
-    inside(prepared, "user", f"cd net_ipoib && {readme(0)}")
+def test_apt_installs_the_packages_and_plain_testpmd_finds_the_driver(debian):
+    inside(debian, "root",
+           "devtools/deb.sh; apt-get -y install --no-install-recommends ./build/deb/*.deb")
+    try:
+        use_installed(debian, "iblab")
+    finally:
+        inside(debian, "root", "apt-get -y purge iblab 'librte-ipoib-gro*'")
+
+
+def test_a_user_runs_the_demo_and_the_tests(debian):
+    # Root installs the packages. The user must be able to unpack them too.
+    inside(debian, "root", "devtools/setup.sh; rm -r build/deps/opensm; chown -R user: .")
+    inside(debian, "user", readme(0))
     chosen = shlex.join(shlex.split(os.environ.get("IPOIB_FRESH_TESTS", "")))
-    printed = inside(prepared, "user", f"cd net_ipoib && {readme(1)} {chosen}")
+    printed = inside(debian, "user", f"{readme(1)} {chosen}")
     print(printed[-4000:])
     assert " passed, 0 failed" in printed

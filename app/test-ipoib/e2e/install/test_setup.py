@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""What devtools/setup.sh says where it may not, or cannot, install packages."""
+"""What the scripts provide, and what they say where they may not, or cannot, install packages."""
 
 import os
+import re
 
 import pytest
 
@@ -15,10 +16,9 @@ SETUP = ROOT / "devtools/setup.sh"
 
 @pytest.fixture
 def elsewhere(tmp_path):
-    """Runs set-up on a system that calls itself Fedora, whose apt-get must not be used."""
-    (tmp_path / "os-release").write_text("ID=fedora\nVERSION_ID=42\n")
-
-    def set_up(**env):
+    """Runs set-up on a system that gives another name, and whose apt-get must not be used."""
+    def set_up(system="ID=arch", **env):
+        (tmp_path / "os-release").write_text(system + "\n")
         return run("unshare", "--map-root-user", "--mount", "sh", "-ec",
                    'mount --bind os-release /etc/os-release; mount --bind /bin/false '
                    '/usr/bin/apt-get; exec "$0"', SETUP, cwd=tmp_path, fails=True,
@@ -26,10 +26,14 @@ def elsewhere(tmp_path):
     return set_up
 
 
-def test_another_distribution_is_told_what_it_lacks(elsewhere, tmp_path):
-    lacking = elsewhere(PKG_CONFIG_LIBDIR=tmp_path, PKG_CONFIG_PATH="").partition("to build, in")[2]
-    assert "libdpdk: DPDK 22.11 or later" in lacking and "libibumad" in lacking
-    assert "meson" not in lacking
+@pytest.mark.parametrize("system, has_dnf", [
+    ("ID=arch", False), ("ID=fedora", True), ('ID="rocky"\nID_LIKE="rhel centos fedora"', True),
+], ids=["arch", "fedora", "rocky"])
+def test_another_distribution_is_told_what_it_lacks(elsewhere, tmp_path, system, has_dnf):
+    said = elsewhere(system, PKG_CONFIG_LIBDIR=tmp_path, PKG_CONFIG_PATH="")
+    assert "libdpdk: DPDK 22.11 or later" in said and "libibumad" in said
+    assert "meson" not in said and "pytest" not in said
+    assert ("  dnf install 'pkgconfig(libdpdk)' 'pkgconfig(libibverbs)' " in said) == has_dnf
     assert os.listdir(tmp_path) == ["os-release"]
 
 
@@ -45,10 +49,34 @@ def test_a_folder_that_is_no_source_tree_is_refused(tmp_path):
 
 def test_a_user_without_sudo_is_told_which_packages_root_must_install(tmp_path):
     checkout = copy_checkout(tmp_path / "checkout")
-    (checkout / "devtools/packages/more.txt").write_text("net-ipoib-absent\n")
+    # No package is called awk, but several provide it.
+    (checkout / "devtools/packages/more.txt").write_text("awk\nnet-ipoib-absent\n")
     # Hides sudo while it still may mount, then becomes an ordinary user.
     said = run("unshare", "--map-root-user", "--mount", "sh", "-ec",
                '[ ! -e /usr/bin/sudo ] || mount --bind /dev/null /usr/bin/sudo;'
                'exec unshare --map-user=1000 --map-group=1000 "$0"', checkout / "devtools/setup.sh",
                env={"IPOIB_BUILD": tmp_path / "build", "IPOIB_DEPS": tmp_path / "deps"}, fails=True)
     assert said == "setup.sh: install these packages as root: net-ipoib-absent\n"
+
+
+def script(text, **keywords):
+    return run("bash", "-c", f"set -euo pipefail; . {ROOT}/devtools/provide.sh; {text}", "script",
+               **keywords)
+
+
+def test_a_suite_is_given_the_parts_that_its_imports_need():
+    parts = {"apps": "apps", "fuzz": "clang", "linux": "linux", "pair": "routing"}
+    for suite in {path.parent for path in ROOT.glob("app/test-ipoib/e2e/*/test_*.py")}:
+        imports = " ".join(re.findall(r"(?m)^from harness(\.\w+| import .*)", "".join(
+            path.read_text() for path in suite.glob("*.py"))))
+        needed = {parts[name] for name in re.findall(r"\w+", imports) if name in parts}
+        assert needed <= set(script(f"with_needs {suite.name}").split()), suite.name
+
+
+def test_a_long_step_shows_its_progress_and_why_it_failed(tmp_path):
+    said = script("step() { echo early; echo late; echo cause; return 1; };"
+                  "read() { builtin read \"$@\" && SECONDS=$((SECONDS + 6)); };"
+                  "with_progress working step", env={"TMPDIR": tmp_path}, fails=True)
+    [log] = tmp_path.iterdir()
+    assert said == ("script: working\n  late\nearly\nlate\ncause\n"
+                    f"script: working failed: see {log}\n")

@@ -49,7 +49,7 @@ def test_every_block_of_commands_has_a_test():
 
 
 def test_the_harmless_testpmd_receives_and_sends_nothing(reader, make_bed):
-    testpmd = commands("README", "rxonly")[-1]
+    testpmd = uninstalled(commands("README", "rxonly")[-1])
     bed = make_bed()
     peer, shell = bed.port("h2"), on_h1(reader, bed)
     shell.start(testpmd, "RX-packets")
@@ -64,10 +64,10 @@ def test_the_harmless_testpmd_receives_and_sends_nothing(reader, make_bed):
 
 def test_the_doctor(reader, make_bed):
     [doctor] = commands("troubleshooting", "doctor --self-test")
-    assert doctor == commands("README", "rxonly")[0]
+    assert doctor == commands("README", "rxonly")[1]
     bed = make_bed()
     bed.expect_diagnoses = True  # It sends with a bad key on purpose.
-    assert "Use --vdev=" in on_h1(reader, bed).run(doctor)
+    assert "Use --vdev=" in on_h1(reader, bed).run(uninstalled(doctor))
 
 
 def test_opensm_takes_the_partitions_file(make_bed):

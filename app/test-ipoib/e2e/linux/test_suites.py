@@ -38,7 +38,7 @@ def test_a_cross_section(suites):
 
 @pytest.mark.full
 @pytest.mark.timeout(7200)
-@pytest.mark.parametrize("kernel", ["", "6.12"], ids=["6.1", "6.12"])
+@pytest.mark.parametrize("kernel", ["", "6.12"], ids=["default", "6.12"])
 @pytest.mark.parametrize("suite", ["port", "rx", "tx", "connected", "faults", "interop", "apps",
                                    "tenant", "linux/test_beside_ib0.py"])
 def test_all_that_can_run(suite, kernel):
