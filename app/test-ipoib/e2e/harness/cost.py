@@ -32,6 +32,7 @@ PORTS, TURNS = 6, 2  # of each path, for cycles
 # Of a large table, so many peers, spread evenly over it, have traffic.
 MAX_TALKING = 1024
 PEER_QPN = 0x48
+MEASURED = "measured_?x_burst*"  # the agent's functions that callgrind counts
 FLOORS = ("net_null", "net_ring")
 RECORDED = ROOT / "app/test-ipoib/e2e/perf/recorded.json"
 
@@ -339,36 +340,47 @@ def _by_port(cases: Iterable[Case]) -> Iterable[list[Case]]:
     return groups.values()
 
 
+def _label(key: tuple[str, str, str], number: int) -> str:
+    return "/".join([*key, str(number)]).replace(" ", "_")
+
+
+def sample(subject: Subject, cases: Sequence[Case]) -> Costs:
+    """Runs CASES in an agent under callgrind. Returns how many packets or polls each sample has."""
+    units: Costs = {}
+    agent = subject.port.agent
+    for case, direction in ((case, each) for case in cases for each in case.directions):
+        key = case.name, subject.path, direction
+        for number in range(-1, SAMPLES):
+            subject.prepare(case, direction, timed=False)
+            agent.call("cost_dump", label="set-up")
+            units[key] = subject.run(case, direction, timed=False)[0]
+            agent.call("cost_dump", label=_label(key, number))
+    return units
+
+
+def medians(units: Costs, out_file: Path) -> Costs:
+    """Of a few samples, since a peer's first packet after a sweep costs more."""
+    parts = callgrind.read(out_file).parts
+    return {key: statistics.median(parts[_label(key, number)] for number in range(SAMPLES)) / count
+            for key, count in units.items()}
+
+
 def instructions(bed: Bed, cases: Sequence[Case], on: Sequence[str],
                  keep: Optional[Path] = None) -> Costs:
-    """The median of a few samples, since a peer's first packet after a sweep costs more.
-
-    KEEP is a folder in which to leave callgrind's files.
-    """
-    def label(key: tuple[str, str, str], sample: int) -> str:
-        return "/".join([*key, str(sample)]).replace(" ", "_")
-
-    units: dict[tuple[str, str, str], int] = {}
+    """KEEP is a folder in which to leave callgrind's files."""
+    units: Costs = {}
     with tempfile.TemporaryDirectory() as folder:
         out_file = (keep or Path(folder)) / "callgrind.out"
-        agent = bed.new_agent("h1", callgrind.prefix(["measured_?x_burst*"], out_file))
+        agent = bed.new_agent("h1", callgrind.prefix([MEASURED], out_file))
         for path in on:
             for group in _by_port(cases):
                 subject = Subject(bed, agent, path, group[0].setup)
-                for case, direction in ((case, each) for case in group for each in case.directions):
-                    key = case.name, path, direction
-                    for sample in range(-1, SAMPLES):
-                        subject.prepare(case, direction, timed=False)
-                        agent.call("cost_dump", label="set-up")
-                        units[key] = subject.run(case, direction, timed=False)[0]
-                        agent.call("cost_dump", label=label(key, sample))
+                units |= sample(subject, group)
                 if path == "net_ring":
                     subject.port.drain()
                 agent.clean_up()
         agent.close()
-        parts = callgrind.read(out_file).parts
-    return {key: statistics.median(parts[label(key, sample)] for sample in range(SAMPLES)) / count
-            for key, count in units.items()}
+        return medians(units, out_file)
 
 
 def _timed_cpu() -> str:
@@ -395,10 +407,10 @@ def cycles(bed: Bed, cases: Sequence[Case], on: Sequence[str]) -> Costs:
         subjects = [Subject(bed, agent, path, group[0].setup) for path in on]
         for case, direction in ((case, each) for case in group for each in case.directions):
             for subject in subjects * TURNS:
-                for sample in range(-1, SAMPLES):
+                for number in range(-1, SAMPLES):
                     subject.prepare(case, direction, timed=True)
                     taken = subject.run(case, direction, timed=True)[1]
-                    if sample >= 0:
+                    if number >= 0:
                         readings.setdefault((case.name, subject.path, direction), []).extend(taken)
         for subject in subjects:
             if subject.path == "net_ring":

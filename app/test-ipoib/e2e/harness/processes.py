@@ -51,8 +51,9 @@ def eal_options(prefix: Sequence[str], folder: Path, number: int, lcores: int = 
 class Family:
     """Agents behind a prefix of shared_memory(). The primary starts at once."""
 
-    def __init__(self, prefix: Sequence[str], folder: Path) -> None:
+    def __init__(self, prefix: Sequence[str], folder: Path, eal: Sequence[str] = ()) -> None:
         self._prefix = prefix
+        self._eal = eal
         self._folder = folder
         self._stack = ExitStack()
         self._started = 0
@@ -64,9 +65,10 @@ class Family:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def start(self) -> Agent:
-        agent = Agent(self._prefix, eal=eal_options(self._prefix, self._folder, self._started))
+    def start(self, wrapper: Sequence[str] = ()) -> Agent:
         number = self._started
+        agent = Agent([*self._prefix, *wrapper],
+                      eal=[*eal_options(self._prefix, self._folder, number), *self._eal])
         self._started += 1
         self._stack.callback(lambda: print(f"--- process {number}\n{agent.log()[-8000:]}"))
         self._stack.callback(agent.kill)

@@ -9,6 +9,8 @@ from harness.processes import Family, shared_memory
 
 
 @pytest.fixture
-def family(bed, hugepages, tmp_path):
-    with shared_memory(bed.lab.prefix("h1"), tmp_path) as prefix, Family(prefix, tmp_path) as made:
+def family(bed, hugepages, tmp_path, request):
+    """Its parameter, if any, is more options for EAL."""
+    with (shared_memory(bed.lab.prefix("h1"), tmp_path) as prefix,
+          Family(prefix, tmp_path, getattr(request, "param", ())) as made):
         yield made

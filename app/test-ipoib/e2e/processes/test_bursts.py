@@ -8,6 +8,7 @@ import errno
 import pytest
 
 from harness import packets
+from harness.agent import Pool
 from harness.port import Flag, RxOffload, TxOffload, pump
 from harness.processes import seen_from
 from harness.wait import wait_for
@@ -99,6 +100,29 @@ def test_its_bursts_return_0_while_the_port_is_stopped_or_closed(bed, family):
     family.primary.detach(port.name)
     early.close()
     assert port.pool.in_use() == 0
+
+
+def test_it_goes_on_after_the_primary_has_reset_the_port(bed, family):
+    port, peer = bed.port(family.primary), bed.port("h2")
+    view = family.secondary(port)
+    round_trip(port, view, peer)
+    port.call("reset")
+    assert view.drain() == []
+    port.setup(pool=port.pool).start()
+    round_trip(port, view, peer)
+
+
+def test_it_sends_from_a_pool_that_it_has_made(bed, family):
+    port, peer = bed.port(family.primary), bed.port("h2")
+    view = family.secondary(port)
+    view.agent.call("pool_create", pool="late", count=8191, room=2176)
+    view.pool = Pool(view.agent, "late", 8191)
+
+    def is_registered():
+        before = port.xstats()["tx_bounced"]
+        round_trip(port, view, peer)
+        return port.xstats()["tx_bounced"] == before
+    wait_for(is_registered, "a packet to leave without a copy")
 
 
 def test_it_wakes_a_queue_on_which_the_primary_sleeps(bed, family):
