@@ -358,10 +358,11 @@ def sample(subject: Subject, cases: Sequence[Case]) -> Costs:
     return units
 
 
-def medians(units: Costs, out_file: Path) -> Costs:
-    """Of a few samples, since a peer's first packet after a sweep costs more."""
+def least(units: Costs, out_file: Path) -> Costs:
+    """Of a few samples, since a peer's first packet after a sweep costs more. On a slow machine
+    a sweep falls into most of them."""
     parts = callgrind.read(out_file).parts
-    return {key: statistics.median(parts[_label(key, number)] for number in range(SAMPLES)) / count
+    return {key: min(parts[_label(key, number)] for number in range(SAMPLES)) / count
             for key, count in units.items()}
 
 
@@ -380,7 +381,7 @@ def instructions(bed: Bed, cases: Sequence[Case], on: Sequence[str],
                     subject.port.drain()
                 agent.clean_up()
         agent.close()
-        return medians(units, out_file)
+        return least(units, out_file)
 
 
 def _timed_cpu() -> str:

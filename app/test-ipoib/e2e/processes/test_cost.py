@@ -26,5 +26,5 @@ def test_a_packet_takes_less_than_one_instruction_more(bed, family, tmp_path):
     subject.port = seen_from(agent, subject.port)
     units = cost.sample(subject, [cost.PLAIN])
     agent.close()
-    extra = {key: count - in_primary[key] for key, count in cost.medians(units, out_file).items()}
+    extra = {key: count - in_primary[key] for key, count in cost.least(units, out_file).items()}
     assert len(extra) == 2 and all(0 < each < 1 for each in extra.values()), extra
