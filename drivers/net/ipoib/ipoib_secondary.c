@@ -35,37 +35,63 @@ static struct attachment {
 
 static struct ipoib_bursts bursts;
 
-/* Returns the queue, or NULL while the port does not run. */
-static __rte_always_inline void *
-enter(struct ipoib_board_entry *entry)
+static __rte_always_inline void
+leave(struct ipoib_board_entry *entry, bool burst)
 {
-	(void)rte_atomic_exchange_explicit(&entry->inside, 1, rte_memory_order_seq_cst);
-	return rte_atomic_load_explicit(&entry->queue, rte_memory_order_seq_cst);
+	if (burst)
+		IPOIB_RELEASE(entry->in_burst, 0);
+	else
+		rte_atomic_fetch_sub_explicit(&entry->asking, 1, rte_memory_order_release);
+}
+
+/*
+ * Returns the queue, or NULL while the port does not run. A stopped port's entry is not marked, so
+ * the primary finds all marks gone however many lcores poll.
+ */
+static __rte_always_inline void *
+enter(struct ipoib_board_entry *entry, bool burst)
+{
+	void *queue;
+
+	if (unlikely(IPOIB_LOAD(entry->queue) == NULL))
+		return NULL;
+	if (burst)
+		(void)rte_atomic_exchange_explicit(&entry->in_burst, 1, rte_memory_order_seq_cst);
+	else
+		rte_atomic_fetch_add_explicit(&entry->asking, 1, rte_memory_order_seq_cst);
+	queue = rte_atomic_load_explicit(&entry->queue, rte_memory_order_seq_cst);
+	if (unlikely(queue == NULL))
+		leave(entry, burst);
+	return queue;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared. */
-#define THROUGH_BOARD(type, name, params, call, when_stopped)                                      \
+#define THROUGH_BOARD(type, name, burst, params, call, when_stopped)                               \
 	static type name params                                                                    \
 	{                                                                                          \
-		void *queue = enter(entry);                                                        \
-		type result = likely(queue != NULL) ? call : when_stopped;                         \
+		void *queue = enter(entry, burst);                                                 \
+		type result;                                                                       \
                                                                                                    \
-		IPOIB_RELEASE(((struct ipoib_board_entry *)entry)->inside, 0);                     \
+		if (queue == NULL)                                                                 \
+			return when_stopped;                                                       \
+		result = call;                                                                     \
+		leave(entry, burst);                                                               \
 		return result;                                                                     \
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
-THROUGH_BOARD(uint16_t, rx_burst, (void *entry, struct rte_mbuf **pkts, uint16_t n),
+THROUGH_BOARD(uint16_t, rx_burst, true, (void *entry, struct rte_mbuf **pkts, uint16_t n),
 	      bursts.rx(queue, pkts, n), 0)
-THROUGH_BOARD(uint16_t, tx_burst, (void *entry, struct rte_mbuf **pkts, uint16_t n),
+THROUGH_BOARD(uint16_t, tx_burst, true, (void *entry, struct rte_mbuf **pkts, uint16_t n),
 	      bursts.tx(queue, pkts, n), 0)
-THROUGH_BOARD(uint16_t, tx_prepare, (void *entry, struct rte_mbuf **pkts, uint16_t n),
+THROUGH_BOARD(uint16_t, tx_prepare, false, (void *entry, struct rte_mbuf **pkts, uint16_t n),
 	      ipoib_tx_prepare(queue, pkts, n), 0)
-THROUGH_BOARD(ipoib_queue_count_t, rx_queue_count, (void *entry), ipoib_rx_queue_count(queue), 0)
-THROUGH_BOARD(int, rx_descriptor_status, (void *entry, uint16_t offset),
+THROUGH_BOARD(ipoib_queue_count_t, rx_queue_count, false, (void *entry),
+	      ipoib_rx_queue_count(queue), 0)
+THROUGH_BOARD(int, rx_descriptor_status, false, (void *entry, uint16_t offset),
 	      ipoib_rx_descriptor_status(queue, offset), RTE_ETH_RX_DESC_UNAVAIL)
-THROUGH_BOARD(int, tx_descriptor_status, (void *entry, uint16_t offset),
+THROUGH_BOARD(int, tx_descriptor_status, false, (void *entry, uint16_t offset),
 	      ipoib_tx_descriptor_status(queue, offset), RTE_ETH_TX_DESC_UNAVAIL)
 /* clang-format on */
 

@@ -172,6 +172,9 @@ dma_map(struct rte_vdev_device *vdev, void *addr, uint64_t iova __rte_unused, si
 	struct ipoib_priv *priv = priv_of(vdev);
 	int ret;
 
+	/* Only the primary can register memory. Packets in any other are copied. */
+	if (ipoib_is_secondary())
+		return 0;
 	if (priv == NULL)
 		return bus_result(-ENODEV);
 	ipoib_lock();
@@ -185,6 +188,8 @@ dma_unmap(struct rte_vdev_device *vdev, void *addr, uint64_t iova __rte_unused, 
 {
 	struct ipoib_priv *priv = priv_of(vdev);
 
+	if (ipoib_is_secondary())
+		return 0;
 	if (priv == NULL)
 		return bus_result(-ENODEV);
 	ipoib_regions_invalidate(&priv->tables.regions, addr, len);

@@ -7,13 +7,15 @@ import errno
 
 import pytest
 
-from harness import packets
+from harness import eal, packets
 from harness.agent import Pool
 from harness.port import Flag, RxOffload, TxOffload, pump
-from harness.processes import seen_from
+from harness.processes import eal_options, seen_from, shared_memory
+from harness.testpmd import Testpmd
 from harness.wait import wait_for
 
 A, B = "10.0.0.1", "10.0.0.2"
+GROUP = "239.1.2.3"
 ANY_MAC = packets.mac("02:00:00:00:aa:01")
 
 
@@ -123,6 +125,43 @@ def test_it_sends_from_a_pool_that_it_has_made(bed, family):
         round_trip(port, view, peer)
         return port.xstats()["tx_bounced"] == before
     wait_for(is_registered, "a packet to leave without a copy")
+
+
+@pytest.mark.parametrize("kind", ["registered", "external_heap"])
+def test_the_primary_never_touches_memory_that_only_it_has(bed, family, kind):
+    port, peer = bed.port(family.primary), bed.port("h2")
+    view, packet = family.secondary(port), packets.udp(A, B, size=1000)
+    view.agent.call("area_create", kind=kind, size=1 << 20)
+    view.call("area_dma", on=1)
+    # This one would have to wait for its group, in the primary's care.
+    view.call("area_send", frame=port.frame(GROUP, packets.udp(A, GROUP)), pool=port.pool.name)
+    assert port.xstats()["tx_drop_unsupported"] == 1
+    round_trip(port, view, peer)
+    before = port.xstats()
+    for _ in range(3):
+        view.call("area_send", frame=port.frame(peer, packet), pool=port.pool.name)
+        assert peer.receive()[0].packet == packet
+    change = port.xstats() - before
+    assert change["tx_bounced"] == 3
+    assert change["regions_registered"] == change["region_failures"] == 0
+    view.call("area_dma", on=0)
+
+
+def test_testpmd_restarts_a_port_that_many_lcores_of_a_second_poll(bed, hugepages, tmp_path):
+    queues = ["--rxq=8", "--txq=8", "--forward-mode=icmpecho"]
+    with (shared_memory(bed.lab.prefix("h1"), tmp_path) as prefix,
+          Testpmd(prefix, [eal.vdev(ip=A)], queues,
+                  eal=eal_options(prefix, tmp_path, 0, 2)) as primary,
+          Testpmd(prefix, [], [*queues, "--nb-cores=8"],
+                  eal=eal_options(prefix, tmp_path, 1, 9)) as secondary):
+        secondary.command("start")
+        for _ in range(3):
+            assert "cannot stop" not in primary.command("port stop 0")
+            primary.command("port start 0")
+        peer = bed.port("h2", ip=B)
+        peer.send(packets.ether(ANY_MAC, peer.mac, packets.echo_request(B, A, b"hello")))
+        peer.expect(lambda m: m.packet.endswith(b"hello"))
+        assert "TX-packets: 1 " in secondary.command("stop")
 
 
 def test_it_wakes_a_queue_on_which_the_primary_sleeps(bed, family):

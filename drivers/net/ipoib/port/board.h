@@ -21,8 +21,9 @@
 
 struct ipoib_board {
 	struct __rte_cache_aligned ipoib_board_entry {
-		uint32_t inside;
-		void *queue; /* NULL while the port does not run. */
+		uint32_t in_burst;
+		uint32_t asking; /* Other calls under way, which any thread may make. */
+		void *queue;	 /* NULL while the port does not run. */
 	} rx[IPOIB_MAX_QUEUES], tx[IPOIB_MAX_QUEUES];
 };
 
@@ -85,10 +86,17 @@ ipoib_board_fill(struct ipoib_board *board, const struct ipoib_priv *priv)
 }
 
 static inline bool
+ipoib_board_entry_in_use(const struct ipoib_board_entry *entry)
+{
+	return IPOIB_ACQUIRE(entry->in_burst) || IPOIB_ACQUIRE(entry->asking);
+}
+
+static inline bool
 ipoib_board_in_use(const struct ipoib_board *board)
 {
 	for (unsigned int i = 0; i < IPOIB_MAX_QUEUES; i++) {
-		if (IPOIB_ACQUIRE(board->rx[i].inside) || IPOIB_ACQUIRE(board->tx[i].inside))
+		if (ipoib_board_entry_in_use(&board->rx[i]) ||
+		    ipoib_board_entry_in_use(&board->tx[i]))
 			return true;
 	}
 	return false;

@@ -46,7 +46,7 @@ ipoib_port_salvage(struct ipoib_priv *priv, const struct ipoib_board *board, uin
 	for (unsigned int i = 0; i < priv->queues.nb_rx; i++) {
 		struct ipoib_rxq *rxq = priv->rxqs[i];
 
-		if (board->rx[i].inside)
+		if (board->rx[i].in_burst || IPOIB_ACQUIRE(rxq->merging) == process)
 			ipoib_rxq_salvage(rxq, process);
 		if (IPOIB_ACQUIRE(rxq->own.gate.taken) == process) {
 			salvage_receiver(priv, &rxq->own);
@@ -62,7 +62,7 @@ ipoib_port_salvage(struct ipoib_priv *priv, const struct ipoib_board *board, uin
 			ipoib_conns_salvage(priv->conns, txq);
 			ipoib_gate_leave(&txq->gate);
 		}
-		if (board->tx[i].inside)
+		if (board->tx[i].in_burst)
 			IPOIB_STORE(txq->needs_service, true);
 	}
 	ipoib_ud_qps_repair(&priv->ud_qps);

@@ -36,6 +36,7 @@ struct ipoib_secondary {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ipoib_priv *ports[RTE_MAX_ETHPORTS];
+static const struct ipoib_priv *serving; /* One of its queues is being started or stopped. */
 static uint32_t last_process = IPOIB_PRIMARY;
 
 /* Needs the lock. On success it has taken over life_fd. */
@@ -130,8 +131,20 @@ start_or_stop_queue(void *arg)
 	};
 	struct deferred *job = arg;
 	struct rte_mp_msg reply;
+	struct ipoib_priv *priv;
 
-	job->param.result = calls[job->param.type](job->param.port_id, job->param.queue);
+	/* The application may be stopping the port just now. It waits for this as for a burst. */
+	pthread_mutex_lock(&lock);
+	priv = ports[job->param.port_id];
+	job->param.result = priv != NULL && priv->secondaries.admitted ? 0 : -EINVAL;
+	if (job->param.result == 0) {
+		serving = priv;
+		pthread_mutex_unlock(&lock);
+		job->param.result = calls[job->param.type](job->param.port_id, job->param.queue);
+		pthread_mutex_lock(&lock);
+		serving = NULL;
+	}
+	pthread_mutex_unlock(&lock);
 	reply = ipoib_mp_message(job->param);
 	rte_mp_reply(&reply, job->peer);
 	free(job);
@@ -218,9 +231,10 @@ bool
 ipoib_secondaries_in_bursts(struct ipoib_priv *priv)
 {
 	const struct ipoib_secondary *each;
-	bool any = false;
+	bool any;
 
 	pthread_mutex_lock(&lock);
+	any = serving == priv;
 	LIST_FOREACH(each, &priv->secondaries.list, link)
 		any |= ipoib_board_in_use(each->board);
 	pthread_mutex_unlock(&lock);

@@ -51,8 +51,12 @@ covers(const struct ipoib_region *region, uintptr_t addr, size_t len)
 static bool
 is_cacheable(const struct ipoib_regions *regions, const struct rte_memseg_list *list)
 {
-	/* Where EAL tells of no frees its own memory stays, but an external heap can still go. */
-	return list != NULL && list->heap && (regions->told_of_frees || !list->external);
+	/*
+	 * Where EAL tells of no frees its own memory stays, but an external heap can still go. One
+	 * that a secondary process uses need not be mapped in the primary.
+	 */
+	return list != NULL && list->heap &&
+	       (!list->external || (regions->told_of_frees && !ipoib_is_secondary()));
 }
 
 void
@@ -63,20 +67,29 @@ ipoib_mr_cache_clear(struct ipoib_mr_cache *cache, uint32_t generation)
 	cache->generation = generation;
 }
 
+const struct ipoib_region *
+ipoib_regions_find(const struct ipoib_regions *regions, uintptr_t addr, size_t len)
+{
+	uint32_t used = IPOIB_ACQUIRE(regions->used);
+
+	for (const struct ipoib_region *r = regions->table; r < regions->table + used; r++) {
+		if (IPOIB_ACQUIRE(r->state) == IPOIB_REGION_VALID && covers(r, addr, len))
+			return r;
+	}
+	return NULL;
+}
+
 const struct ipoib_mr_line *
 ipoib_mr_cache_fill(struct ipoib_mr_cache *cache, const struct ipoib_regions *regions,
 		    uintptr_t addr, size_t len, bool *worth_asking)
 {
 	uintptr_t granule = addr >> IPOIB_MR_CACHE_SHIFT;
 	struct ipoib_mr_line *line = &cache->lines[granule % IPOIB_MR_CACHE_SIZE];
-	uint32_t used = IPOIB_ACQUIRE(regions->used);
+	const struct ipoib_region *r = ipoib_regions_find(regions, addr, len);
 
-	for (const struct ipoib_region *r = regions->table; r < regions->table + used; r++) {
-		if (IPOIB_ACQUIRE(r->state) == IPOIB_REGION_VALID && covers(r, addr, len)) {
-			*line = (struct ipoib_mr_line){r->start, r->start + r->len, r->lkey,
-						       line->missing};
-			return line;
-		}
+	if (r != NULL) {
+		*line = (struct ipoib_mr_line){r->start, r->start + r->len, r->lkey, line->missing};
+		return line;
 	}
 	*worth_asking = line->missing != granule &&
 			is_cacheable(regions, rte_mem_virt2memseg_list((void *)addr));

@@ -110,6 +110,10 @@ ipoib_mr_cache_sync(struct ipoib_mr_cache *cache, const struct ipoib_regions *re
 		ipoib_mr_cache_clear(cache, generation);
 }
 
+/* The valid region that covers a range, or NULL. Any thread. */
+const struct ipoib_region *ipoib_regions_find(const struct ipoib_regions *regions, uintptr_t addr,
+					      size_t len);
+
 /*
  * Looks past the cache, inside a gate. On a miss, *worth_asking says whether
  * ipoib_regions_add_heap() could help; it says so once for a range.

@@ -101,5 +101,6 @@ ipoib_rx_watch_fast_free(struct ipoib_receiver *rx)
 	if (likely(digest == rx->ports_seen))
 		return;
 	rx->ports_seen = digest;
-	rx->fast_free = ipoib_fast_free_in_use();
+	/* A secondary process may not have probed every port. */
+	rx->fast_free = ipoib_fast_free_in_use() || (rx->fast_free && ipoib_is_secondary());
 }

@@ -41,12 +41,19 @@ is_shared(struct ipoib_txq *txq, bool full_of_one)
 	       (!full_of_one && TAILQ_FIRST(&txq->hold.fifos)->verdict == IPOIB_WAIT);
 }
 
-/* The control thread could not read a buffer in a secondary process's private memory. */
+/*
+ * The control thread must be able to read a packet that waits. Of a secondary process's memory it
+ * surely has only EAL's own, and what is registered.
+ */
 static bool
-can_wait(const struct rte_mbuf *m)
+can_wait(const struct ipoib_txq *txq, const struct rte_mbuf *m)
 {
 	for (; ipoib_is_secondary() && m != NULL; m = m->next) {
-		if (rte_mem_virt2memseg_list(m->buf_addr) == NULL)
+		const struct rte_memseg_list *list = rte_mem_virt2memseg_list(m->buf_addr);
+
+		if ((list == NULL || list->external) &&
+		    ipoib_regions_find(&txq->tables->regions, (uintptr_t)m->buf_addr, m->buf_len) ==
+			    NULL)
 			return false;
 	}
 	return true;
@@ -63,7 +70,7 @@ hold(struct ipoib_txq *txq, struct ipoib_tx_job *job, enum ipoib_verdict verdict
 
 	if (may_refuse && (fifo != NULL ? fifo->verdict : verdict) == IPOIB_NO_ROOM)
 		return false;
-	if (!can_wait(job->m)) {
+	if (!can_wait(txq, job->m)) {
 		ipoib_tx_drop(txq, job, IPOIB_TX_DROP_UNSUPPORTED);
 		return true;
 	}
@@ -173,7 +180,7 @@ ipoib_tx_leave_in_backlog(struct ipoib_txq *txq, struct rte_mbuf **pkts, uint16_
 
 	if (!IPOIB_LOAD(txq->started))
 		return 0;
-	while (fit < n && can_wait(pkts[fit]))
+	while (fit < n && can_wait(txq, pkts[fit]))
 		fit++;
 	txq->backlogged = true;
 	ipoib_ring_undo_enqueue(txq->backlog);
