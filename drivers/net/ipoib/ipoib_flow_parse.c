@@ -77,7 +77,7 @@ static int
 refuse(struct rte_flow_error *error, int code, enum rte_flow_error_type type, const void *cause,
        const char *reason)
 {
-	static RTE_DEFINE_PER_LCORE(char[160], message);
+	static RTE_DEFINE_PER_LCORE(char, message[160]);
 	const bool is_item = type == RTE_FLOW_ERROR_TYPE_ITEM;
 	uintptr_t number = is_item ? (uintptr_t)((const struct rte_flow_item *)cause)->type
 				   : (uintptr_t)((const struct rte_flow_action *)cause)->type;
