@@ -56,7 +56,7 @@ run_mypy() {
 
 lint() {
 	case $1 in
-	clang-format) matching '\.[ch]$' | xargs -r clang-format --dry-run --Werror ;;
+	clang-format) matching '\.[ch]$' | xargs -r clang-format-19 --dry-run --Werror ;;
 	clang-tidy)
 		mkdir -p "$build/tidy"
 		# clang refuses this option of gcc's.

@@ -29,7 +29,7 @@ struct finding {
 static struct {
 	unsigned int count;
 	struct finding at[MAX_FINDINGS];
-} * findings;
+} *findings;
 
 void *
 shared_zalloc(size_t size)

@@ -47,10 +47,11 @@ static const uint8_t ip_masks[2][128] = {{SAME_IPV4(0)}, {SAME_IPV6(0)}};
 
 /* What must be equal in their mbufs. One vector from data_off on holds all but perhaps data_len. */
 #define SAME_MBUF(flags)                                                                           \
-	{                                                                                          \
-		.refcnt = UINT16_MAX, .nb_segs = UINT16_MAX, .port = UINT16_MAX,                   \
-		.ol_flags = GRO_UNUSUAL_FLAGS | (flags), .data_len = UINT16_MAX                    \
-	}
+	{.refcnt = UINT16_MAX,                                                                     \
+	 .nb_segs = UINT16_MAX,                                                                    \
+	 .port = UINT16_MAX,                                                                       \
+	 .ol_flags = GRO_UNUSUAL_FLAGS | (flags),                                                  \
+	 .data_len = UINT16_MAX}
 static const struct rte_mbuf mbuf_mask = SAME_MBUF(0);
 static const struct rte_mbuf mbuf_and_verdict_masks[2] = {SAME_MBUF(VERDICTS(false)),
 							  SAME_MBUF(VERDICTS(true))};

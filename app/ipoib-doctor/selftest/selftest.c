@@ -130,7 +130,7 @@ static struct {
 	bool failed[NB_ROUNDS][COUNT];
 	bool dead[NB_ROUNDS];
 	bool broken[NB_ROUNDS]; /* Something has failed that every port relies on. */
-} * run;
+} *run;
 
 /* Returns false for a step that is no check. */
 static bool

@@ -13,7 +13,7 @@
 /* In bits, counted from the highest of the first byte. A part that is only located has no width. */
 #define FIELD(start, width) ((start) << 16 | (width))
 #define FIELD_START(field) ((field) >> 16)
-#define FIELD_WIDTH(field) ((field)&0xffff)
+#define FIELD_WIDTH(field) ((field) & 0xffff)
 
 /* clang-format off */
 enum opcode {

@@ -124,15 +124,19 @@ parse_peer(const struct option *option __rte_unused, const char *value, struct i
 }
 
 #define NUMBER(name, member, low, high)                                                            \
-	{                                                                                          \
-		.key = (name), .parse = parse_number,                                              \
-		.expected = "a number from " RTE_STR(low) " to " RTE_STR(high),                    \
-		.field = offsetof(struct ipoib_args, member), .min = (low), .max = (high)          \
-	}
+	{.key = (name),                                                                            \
+	 .parse = parse_number,                                                                    \
+	 .expected = "a number from " RTE_STR(low) " to " RTE_STR(high),                           \
+	 .field = offsetof(struct ipoib_args, member),                                             \
+	 .min = (low),                                                                             \
+	 .max = (high)}
 #define WORD(name, member, text, ...)                                                              \
 	{                                                                                          \
-		.key = (name), .parse = parse_word, .expected = (text),                            \
-		.field = offsetof(struct ipoib_args, member), .words = {__VA_ARGS__},              \
+		.key = (name),                                                                     \
+		.parse = parse_word,                                                               \
+		.expected = (text),                                                                \
+		.field = offsetof(struct ipoib_args, member),                                      \
+		.words = {__VA_ARGS__},                                                            \
 	}
 
 static const struct option options[] = {

@@ -45,9 +45,7 @@ struct item_kind {
 };
 
 #define KIND(name, default_mask, layer, families, proto, header_len)                               \
-	{                                                                                          \
-		name, layer, families, proto, sizeof(default_mask), &(default_mask), header_len    \
-	}
+	{name, layer, families, proto, sizeof(default_mask), &(default_mask), header_len}
 
 static const struct item_kind kinds[] = {
 	KIND(RTE_FLOW_ITEM_TYPE_ETH, rte_flow_item_eth_mask, L2, ANY_FAMILY, 0, RTE_ETHER_HDR_LEN),

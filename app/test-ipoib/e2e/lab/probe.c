@@ -506,10 +506,7 @@ do_mad_receive(void)
 	return 0;
 }
 
-#define COMMAND(name)                                                                              \
-	{                                                                                          \
-#name, do_##name                                                                   \
-	}
+#define COMMAND(name) {#name, do_##name}
 
 static const struct {
 	const char *name;

@@ -18,15 +18,10 @@ struct handler {
 };
 
 #define PLAIN(NAME, name, reply_size, releases)                                                    \
-	{                                                                                          \
-		IB_USER_VERBS_CMD_##NAME, name, sizeof(struct ib_uverbs_##name), reply_size,       \
-			releases                                                                   \
-	}
+	{IB_USER_VERBS_CMD_##NAME, name, sizeof(struct ib_uverbs_##name), reply_size, releases}
 #define REPLY(name) sizeof(struct ib_uverbs_##name##_resp)
 #define EXTENDED(NAME, name)                                                                       \
-	{                                                                                          \
-		IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##NAME, name, 0, 0, false   \
-	}
+	{IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##NAME, name, 0, 0, false}
 
 static const struct handler handlers[] = {
 	PLAIN(GET_CONTEXT, get_context, REPLY(get_context), false),

@@ -30,8 +30,7 @@ struct ipoib_umad {
 	void *arg;
 };
 
-struct __rte_aligned(8) message
-{
+struct __rte_aligned(8) message {
 	struct ib_user_mad header;
 	uint8_t mad[IPOIB_MAD_LEN];
 };

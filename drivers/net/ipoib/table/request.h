@@ -77,7 +77,7 @@ struct ipoib_request_ring {
 	struct ipoib_request_slot {
 		uint32_t filled; /* The index of its request, plus one. */
 		struct ipoib_request request;
-	} * slots;
+	} *slots;
 	uint32_t posted;
 	uint32_t served;	/* The requests before this index have taken effect. */
 	uint16_t waiting[1024]; /* By a hash of the node that caused them. */

@@ -19,10 +19,8 @@ struct field {
 };
 
 #define FIELD(member, byte, bit, width)                                                            \
-	{                                                                                          \
-		(byte) * 8 + (bit), width, offsetof(struct ipoib_cm_msg, member),                  \
-			sizeof(((struct ipoib_cm_msg *)0)->member)                                 \
-	}
+	{(byte) * 8 + (bit), width, offsetof(struct ipoib_cm_msg, member),                         \
+	 sizeof(((struct ipoib_cm_msg *)0)->member)}
 #define BOTH_IDS FIELD(local_id, 0, 0, 32), FIELD(remote_id, 4, 0, 32)
 #define PRIVATE_DATA(byte) FIELD(ud_qpn, (byte) + 1, 0, 24), FIELD(receive_size, (byte) + 4, 0, 32)
 
