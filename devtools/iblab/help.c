@@ -127,7 +127,7 @@ static const char settings[] =
 	"                         send, from now fails with ENOMEM. Calls that release\n"
 	"                         something are not counted.\n"
 	"  ud_offloads            The completions of a plain UD QP have checksum bits and\n"
-	"                         timestamps, for the doctor's probes.\n"
+	"                         timestamps, which those of an RC QP always have.\n"
 	"\n"
 	"Only for a Linux host:\n"
 	"\n"

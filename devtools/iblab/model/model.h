@@ -194,6 +194,15 @@ struct hca {
 	uint64_t junk;
 };
 
+/* The adapter's free-running clock. */
+#define CLOCK_KHZ 156250
+
+static inline uint64_t
+hca_ticks(const struct hca *hca)
+{
+	return hca->now * 5 / 32;
+}
+
 /* What the adapter makes of an IPoIB packet. */
 struct headers {
 	uint8_t *ip, *addresses;

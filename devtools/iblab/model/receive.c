@@ -153,10 +153,10 @@ apply_flaws(const struct hca *hca, const struct qp *qp, const struct packet *pac
 	bool multicast =
 		(packet->frame.flags & IBLAB_FLAG_GRH) && packet->frame.grh.dgid[0] == 0xff;
 
-	if (hca->adapter->settings.ud_offloads && !qp->kernel && qp_is_ud(qp)) {
+	if (hca->adapter->settings.ud_offloads && !qp->kernel && qp_is_ud(qp))
 		offload_describe(packet, cqe);
-		cqe->timestamp = htobe64(hca->now);
-	}
+	if (!qp->kernel && (hca->adapter->settings.ud_offloads || !qp_is_ud(qp)))
+		cqe->timestamp = htobe64(hca_ticks(hca));
 	if (FLAW(hca, qp, source_lid))
 		cqe->slid = __builtin_bswap16(cqe->slid);
 	if (FLAW(hca, qp, grh_flag))

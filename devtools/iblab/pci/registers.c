@@ -39,7 +39,7 @@ registers_read(const struct access *access)
 	segment[COMMAND_QUEUE_SHAPE] = 5 << 4 | 6; /* 32 entries of 64 bytes */
 	segment[INTERFACE_STATE] &= 0xf0;	   /* the rest is part of the queue's address */
 	segment[INTERFACE_STATE] |= hca.health != IBLAB_HEALTHY ? INTERFACE_DISABLED : 0;
-	put64(segment + CLOCK, hca.now * 5 / 32); /* 156.25 MHz */
+	put64(segment + CLOCK, hca_ticks(&hca));
 	put32(segment + HEALTH_COUNTER, hca.now >> 20 & 0xffffff);
 	if (access->offset + access->size <= sizeof(segment))
 		memcpy(&value, segment + access->offset, access->size);

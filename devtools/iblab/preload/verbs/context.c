@@ -14,6 +14,7 @@
 
 /* libmlx5 puts the mapping's type above the page's index in the offset. */
 #define DEVICE_FILE_SIZE (1 << 26)
+#define CLOCK_OFFSET ((off_t)(MLX5_IB_MMAP_CORE_CLOCK << 8) * UAR_PAGE)
 
 static ssize_t
 context_write(struct file *file, const void *data, size_t size)
@@ -70,6 +71,8 @@ context_free(struct context *context)
 	}
 	if (context->uar != MAP_FAILED)
 		NEXT(munmap)(context->uar, (size_t)UAR_PAGES * UAR_PAGE);
+	if (context->clock != MAP_FAILED)
+		NEXT(munmap)(context->clock, UAR_PAGE);
 	free(context);
 }
 
@@ -112,6 +115,8 @@ make_device_file(struct context *context)
 		context->uar = mmap(NULL, (size_t)UAR_PAGES * UAR_PAGE, PROT_READ | PROT_WRITE,
 				    MAP_SHARED, fd, 0);
 	if (context->uar != MAP_FAILED)
+		context->clock = mmap(NULL, UAR_PAGE, PROT_WRITE, MAP_SHARED, fd, CLOCK_OFFSET);
+	if (context->clock != MAP_FAILED)
 		return fd;
 	ret = -errno;
 	close(fd);
@@ -134,6 +139,7 @@ context_open(struct iblab_adapter *adapter, int flags, struct file **file)
 	if (context == NULL)
 		return -ENOMEM;
 	context->uar = MAP_FAILED;
+	context->clock = MAP_FAILED;
 	ret = context->hca.calls = host_open(adapter, IBLAB_OP_OPEN_VERBS, &context->hca.stream.fd);
 	if (ret >= 0)
 		ret = make_device_file(context);

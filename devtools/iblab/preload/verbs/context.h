@@ -65,6 +65,7 @@ struct context {
 	uint8_t key_variant;
 
 	uint8_t *uar;
+	__be64 *clock; /* the page that libmlx5 reads it from */
 	LIST_HEAD(, qp) registers[REGISTERS];
 	unsigned int next_register, vectors;
 	bool blueflame, exact_doorbells;

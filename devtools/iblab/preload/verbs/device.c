@@ -36,6 +36,7 @@ get_context(struct context *context, const struct command *command)
 	reply->num_comp_vectors = context->vectors;
 	/* Registers given here spare libmlx5 the dynamic ones, which need the ioctl interface. */
 	*vendor = (struct mlx5_ib_alloc_ucontext_resp){
+		.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET,
 		.qp_tab_size = 1 << 24,
 		.bf_reg_size = context->blueflame ? REGISTER_SIZE : 0,
 		.tot_bfregs = REGISTERS,
@@ -92,6 +93,8 @@ query_device(struct context *context, const struct command *command)
 		.max_pkeys = IBLAB_PKEYS,
 		.local_ca_ack_delay = 16,
 		.phys_port_cnt = 1};
+	reply->timestamp_mask = INT64_MAX;
+	reply->hca_core_clock = CLOCK_KHZ;
 	reply->response_length = command->out_size;
 	return 0;
 }

@@ -114,6 +114,7 @@ nap(struct context *context, uint64_t idle)
 		eventfd_read(context->kick, &kicks);
 	pthread_mutex_lock(&context->lock);
 	context->hca.now = iblab_now();
+	__atomic_store_n(context->clock, htobe64(hca_ticks(&context->hca)), __ATOMIC_RELEASE);
 	if (fds[0].revents != 0)
 		context->busy_time = context->hca.now;
 	return (fds[1].revents & ~POLLOUT) != 0;
