@@ -17,10 +17,10 @@ shopt -s nullglob inherit_errexit
 
 # The other parts that a part needs. A suite of tests is the part of its name, and needs "test".
 declare -A needs=(
-	[apps]="linux" [connected]="clang linux" [deb]="build" [demo]="build opensm" [faults]="clang"
-	[gateway]="clang routing" [gro]="clang" [install]="apps deb tenant" [interop]="linux"
-	[lint]="clang" [processes]="apps" [routing]="linux" [rx]="linux" [tenant]="linux" [test]="demo"
-	[tx]="linux"
+	[apps]="linux" [connected]="clang linux" [contract]="linux" [deb]="build" [demo]="build opensm"
+	[faults]="clang" [gateway]="clang routing" [gro]="clang" [install]="apps deb tenant"
+	[interop]="linux" [lint]="clang" [processes]="apps" [routing]="linux" [rx]="linux" [tenant]="linux"
+	[test]="demo" [tx]="linux"
 )
 
 all_parts() {

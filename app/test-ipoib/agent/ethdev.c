@@ -210,6 +210,15 @@ AGENT_COMMAND(link)
 	return ret;
 }
 
+AGENT_COMMAND(clock)
+{
+	uint64_t ticks = 0;
+	int ret = rte_eth_read_clock(arg_port(), &ticks);
+
+	reply_int("ticks", ticks);
+	return ret;
+}
+
 AGENT_COMMAND(mtu)
 {
 	uint16_t mtu;

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include <rte_ethdev.h>
+#include <rte_mbuf_dyn.h>
 
 #include "agent.h"
 
@@ -37,6 +38,19 @@ agent_append(struct rte_mbuf **head, struct rte_mempool *pool, const uint8_t *da
 	return 0;
 }
 
+/* 0 for none. */
+static uint64_t
+timestamp_of(const struct rte_mbuf *m)
+{
+	int bit = rte_mbuf_dynflag_lookup(RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME, NULL);
+
+	if (bit < 0 || !(m->ol_flags & RTE_BIT64(bit)))
+		return 0;
+	return *RTE_MBUF_DYNFIELD(m,
+				  rte_mbuf_dynfield_lookup(RTE_MBUF_DYNFIELD_TIMESTAMP_NAME, NULL),
+				  const rte_mbuf_timestamp_t *);
+}
+
 void
 agent_reply_frame(const struct rte_mbuf *m)
 {
@@ -54,6 +68,7 @@ agent_reply_frame(const struct rte_mbuf *m)
 	reply_int("headroom", rte_pktmbuf_headroom(m));
 	reply_int("private", m->priv_size);
 	reply_text("pool", m->pool->name);
+	reply_int("timestamp", timestamp_of(m));
 	reply_list("segments");
 	for (; m != NULL; m = m->next)
 		reply_bytes(NULL, rte_pktmbuf_mtod(m, const void *), m->data_len);

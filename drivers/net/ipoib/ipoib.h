@@ -24,6 +24,7 @@ struct ipoib_shared {
 	uint16_t max_rx_desc;
 	uint16_t max_tx_desc;
 	uint16_t l2_len;
+	bool can_stamp;
 	bool removed;
 	char fw_version[64];
 };
@@ -113,6 +114,7 @@ struct ipoib_priv {
 	uint32_t rx_capacity; /* The longest packet that all running rings hold. */
 	struct ipoib_rss_conf rss;
 	struct ipoib_flows flows;
+	struct ipoib_stamping stamping;
 	uint16_t nb_rxqs;
 	uint16_t nb_txqs;
 	struct ipoib_rxq *rxqs[IPOIB_MAX_QUEUES];

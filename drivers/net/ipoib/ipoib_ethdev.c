@@ -47,7 +47,9 @@ dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 	info->max_mac_addrs = IPOIB_MAX_MACS;
 	info->max_rx_mempools = IPOIB_MAX_POOLS;
 	info->rx_offload_capa = RX_OFFLOADS;
-	info->rx_queue_offload_capa = RX_OFFLOADS & ~RTE_ETH_RX_OFFLOAD_RSS_HASH;
+	if (shared->can_stamp)
+		info->rx_offload_capa |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
+	info->rx_queue_offload_capa = info->rx_offload_capa & ~RTE_ETH_RX_OFFLOAD_RSS_HASH;
 	info->tx_offload_capa = TX_OFFLOADS;
 	info->tx_queue_offload_capa = TX_OFFLOADS;
 	info->dev_capa |= RTE_ETH_DEV_CAPA_FLOW_RULE_KEEP;
@@ -264,6 +266,12 @@ fw_version_get(struct rte_eth_dev *dev, char *text, size_t size)
 	return len < size ? 0 : len + 1;
 }
 
+static int
+read_clock(struct rte_eth_dev *dev, uint64_t *ticks)
+{
+	return is_removed(dev) ? -EIO : ipoib_clock_read(ipoib_priv(dev)->hca.clock, ticks);
+}
+
 static const uint32_t *
 supported_ptypes_get(IPOIB_PTYPES_PARAMS(dev))
 {
@@ -346,6 +354,7 @@ const struct eth_dev_ops ipoib_dev_ops = {
 	.rx_burst_mode_get = rx_burst_mode_get,
 	.tx_burst_mode_get = tx_burst_mode_get,
 	.fw_version_get = fw_version_get,
+	.read_clock = read_clock,
 	.dev_supported_ptypes_get = supported_ptypes_get,
 	.rx_queue_setup = ipoib_rx_queue_setup,
 	.rx_queue_release = ipoib_rx_queue_release,

@@ -27,6 +27,7 @@ static struct attachment {
 	bool direct;
 	int life_fd;
 	struct ipoib_doorbell_pages doorbells;
+	const rte_be32_t *clock;
 	/* These stay, since an lcore may be on its way to a burst while the device is removed. */
 	struct ipoib_board *board;
 	void *rx[IPOIB_MAX_QUEUES];
@@ -133,6 +134,14 @@ ASK_PRIMARY(rx_queue_stop, IPOIB_MP_RX_QUEUE_STOP)
 ASK_PRIMARY(tx_queue_start, IPOIB_MP_TX_QUEUE_START)
 ASK_PRIMARY(tx_queue_stop, IPOIB_MP_TX_QUEUE_STOP)
 
+static int
+read_clock(struct rte_eth_dev *dev, uint64_t *ticks)
+{
+	if (IPOIB_LOAD(ipoib_shared(dev)->removed))
+		return -EIO;
+	return ipoib_clock_read(attachments[dev->data->port_id].clock, ticks);
+}
+
 /* The primary takes a closed pipe to mean that no burst of ours will go on. */
 static int
 detach(struct rte_eth_dev *dev)
@@ -158,6 +167,8 @@ detach(struct rte_eth_dev *dev)
 		ipoib_doorbell_pages_close(&port->doorbells);
 		close(ipoib_request_fds[port_id]);
 	}
+	ipoib_clock_unmap(port->clock);
+	port->clock = NULL;
 	port->dev = NULL;
 	return 0;
 }
@@ -170,6 +181,7 @@ static struct eth_dev_ops ops = {
 	.rx_queue_stop = rx_queue_stop,
 	.tx_queue_start = tx_queue_start,
 	.tx_queue_stop = tx_queue_stop,
+	.read_clock = read_clock,
 };
 
 /* The primary's operations that only read EAL's memory, or reset counters there. */
@@ -248,6 +260,7 @@ take_reply(struct rte_eth_dev *dev, const struct rte_mp_msg *reply)
 	for (int i = 0; i < reply->num_fds; i++)
 		fcntl(reply->fds[i], F_SETFD, FD_CLOEXEC);
 	ipoib_doorbell_pages_open(&port->doorbells, &param.priv->hca, reply->fds[0], param.process);
+	port->clock = ipoib_clock_map(&param.priv->hca, reply->fds[0]);
 	ipoib_request_fds[dev->data->port_id] = reply->fds[1];
 }
 

@@ -50,6 +50,34 @@ collect_queues(struct ipoib_priv *priv)
 	return 0;
 }
 
+/* A packet may be read for another queue, so all of them get timestamps if one asks. */
+static int
+choose_stamping(struct ipoib_priv *priv)
+{
+	const struct ipoib_ud_qps *qps = &priv->ud_qps;
+	uint64_t offloads = 0;
+
+	for (unsigned int i = 0; i < priv->nb_rxqs; i++)
+		offloads |= priv->rxqs[i]->offloads;
+	priv->hca.stamps = offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP;
+	priv->stamping.flag = 0;
+	if (!priv->hca.stamps)
+		return 0;
+	for (unsigned int i = 0; !priv->hca.direct && i < qps->count; i++) {
+		if (qps->all[i]->rq.cq.extended)
+			continue;
+		IPOIB_PORT_LOG(
+			priv, ERR,
+			"the port has been started without timestamps, and on the verbs datapath its rings cannot change: reset the port");
+		return -EINVAL;
+	}
+	if (rte_mbuf_dyn_rx_timestamp_register(&priv->stamping.offset, &priv->stamping.flag) == 0)
+		return 0;
+	IPOIB_PORT_LOG(priv, ERR, "cannot register the mbuf's field for timestamps: %s",
+		       rte_strerror(rte_errno));
+	return -ENOSPC;
+}
+
 /* The Rx queue whose pool feeds a QP; NULL on a port that only sends. */
 static struct ipoib_rxq *
 rxq_of(const struct ipoib_priv *priv, unsigned int qp)
@@ -135,6 +163,7 @@ start_receiver(struct ipoib_priv *priv, struct ipoib_rxq *rxq)
 
 	if (ipoib_receiver_init(rxq, &priv->tables, priv->dev->data->port_id) != 0)
 		return -ENOMEM;
+	rx->stamping = priv->stamping;
 	LIST_INSERT_HEAD(&priv->tables.grace.gates, &rx->gate, link);
 	if (spreads_flows(priv) || (rxq->offloads & RTE_ETH_RX_OFFLOAD_RSS_HASH)) {
 		rx->rss = rte_malloc_socket(NULL, sizeof(*rx->rss), 0, rxq->socket);
@@ -393,6 +422,8 @@ start_queues(struct ipoib_priv *priv)
 
 	priv->rx_capacity = UINT32_MAX;
 	priv->dev->data->scattered_rx = 0;
+	if (ret == 0)
+		ret = choose_stamping(priv);
 	if (ret == 0)
 		ret = add_qps(priv);
 	for (unsigned int i = 0; ret == 0 && i < priv->nb_rxqs; i++)

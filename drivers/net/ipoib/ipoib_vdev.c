@@ -60,6 +60,7 @@ open_device(struct rte_eth_dev *dev, const struct ipoib_args *args)
 		RTE_MIN(rte_align32prevpow2(priv->hca.attr.max_qp_wr), (uint32_t)IPOIB_RX_MAX_DESC);
 	shared->max_tx_desc = RTE_MIN(ipoib_sq_max_depth(&priv->hca, ipoib_args_inline_len(args)),
 				      (uint32_t)IPOIB_TX_MAX_DESC);
+	shared->can_stamp = priv->hca.can_stamp;
 	dev->data->numa_node = priv->hca.socket;
 	return 0;
 }

@@ -99,6 +99,7 @@ sources = files(
         'ring/cq.c',
         'ring/doorbell.c',
         'ring/hca.c',
+        'ring/hca_clock.c',
         'ring/hca_counter.c',
         'ring/hca_memory.c',
         'ring/hca_port.c',

@@ -24,6 +24,7 @@ class RxOffload(enum.IntFlag):
     TCP_CKSUM = 1 << 3
     TCP_LRO = 1 << 4
     SCATTER = 1 << 13
+    TIMESTAMP = 1 << 14
     RSS_HASH = 1 << 19
 
 
@@ -96,6 +97,7 @@ class Mbuf(packets.Frame):
     headroom: int
     private: int
     pool: str
+    timestamp: int  # 0 for none
 
 
 @dataclass(frozen=True)
@@ -205,6 +207,9 @@ class Port:
 
     def info(self) -> Counts:
         return self.agent.counts("info", port=self.id)
+
+    def clock(self) -> int:
+        return int(self.call("clock")["ticks"])
 
     def link_up(self) -> bool:
         return bool(self.call("link")["up"])

@@ -62,6 +62,17 @@ create_direct(struct ipoib_cq *cq, const struct ipoib_hca *hca, struct ibv_cq_in
 }
 
 static int
+create_extended(struct ipoib_cq *cq, const struct ipoib_hca *hca, struct ibv_cq_init_attr_ex *attr)
+{
+	attr->wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_SRC_QP |
+			 IBV_WC_EX_WITH_SLID | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+	cq->verbs = ibv_cq_ex_to_cq(ibv_create_cq_ex(hca->context, attr));
+	cq->extended = cq->verbs != NULL;
+	return cq->extended ? 0 : ipoib_errno();
+}
+
+/* A direct ring need not ask for timestamps: DPDK's mlx5 reads them from any CQE. */
+static int
 create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
        struct ibv_comp_channel *channel, unsigned int vector)
 {
@@ -75,6 +86,8 @@ create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
 	*cq = (struct ipoib_cq){0};
 	if (hca->direct)
 		return create_direct(cq, hca, &attr);
+	if (hca->stamps && channel != NULL)
+		return create_extended(cq, hca, &attr);
 	cq->verbs = ibv_create_cq(hca->context, entries, cq, channel, attr.comp_vector);
 	return cq->verbs != NULL ? 0 : ipoib_errno();
 }
@@ -111,6 +124,31 @@ ipoib_cq_destroy(struct ipoib_cq *cq)
 	if (cq->verbs != NULL)
 		ibv_destroy_cq(cq->verbs);
 	*cq = (struct ipoib_cq){0};
+}
+
+int
+ipoib_cq_poll_stamped(struct ipoib_cq *cq, int n, struct ibv_wc *wcs, uint64_t *stamps)
+{
+	struct ibv_cq_ex *ex = (struct ibv_cq_ex *)cq->verbs;
+	int got = 0;
+
+	if (ibv_start_poll(ex, &(struct ibv_poll_cq_attr){0}) != 0)
+		return 0;
+	do {
+		struct ibv_wc *wc = &wcs[got];
+
+		*wc = (struct ibv_wc){
+			.wr_id = ex->wr_id, .status = ex->status, .qp_num = ibv_wc_read_qp_num(ex)};
+		if (wc->status != IBV_WC_SUCCESS)
+			continue;
+		wc->byte_len = ibv_wc_read_byte_len(ex);
+		wc->src_qp = ibv_wc_read_src_qp(ex);
+		wc->slid = ibv_wc_read_slid(ex);
+		wc->wc_flags = ibv_wc_read_wc_flags(ex);
+		stamps[got] = ibv_wc_read_completion_ts(ex);
+	} while (++got < n && ibv_next_poll(ex) == 0);
+	ibv_end_poll(ex);
+	return got;
 }
 
 void

@@ -43,6 +43,7 @@ struct ipoib_cq {
 	const struct mlx5_cqe64 *next; /* The CQE at ci. */
 	const struct mlx5_cqe64 *last; /* Of the ring. */
 	uint8_t op_own; /* Of the next, once the adapter has written it for a received packet. */
+	bool extended;	/* Verbs: it is a struct ibv_cq_ex, which gives timestamps. */
 	volatile rte_be32_t *dbrec;
 	struct ibv_cq *verbs;
 	void *uar;
@@ -122,7 +123,7 @@ ipoib_doorbell(void *reg, rte_be64_t value)
 	ipoib_mmio_wmb();
 }
 
-/* channel may be NULL; the vector is taken modulo the adapter's count. */
+/* Only a receive CQ has a channel. The vector is taken modulo the adapter's count. */
 int ipoib_cq_create(struct ipoib_cq *cq, const struct ipoib_hca *hca, unsigned int entries,
 		    struct ibv_comp_channel *channel, unsigned int vector);
 /* The part of that which makes a new ring a direct one. */
@@ -131,6 +132,9 @@ void ipoib_cq_map(struct ipoib_cq *cq, const struct mlx5dv_cq *ring);
 void ipoib_cq_seek(struct ipoib_cq *cq, uint32_t ci);
 /* Harmless on a CQ that is zeroed or destroyed. */
 void ipoib_cq_destroy(struct ipoib_cq *cq);
+
+/* Like ibv_poll_cq(), for an extended CQ. Each completion also gets its timestamp. */
+int ipoib_cq_poll_stamped(struct ipoib_cq *cq, int n, struct ibv_wc *wcs, uint64_t *stamps);
 
 /* Discards what a QP left behind when it was reset. */
 void ipoib_cq_purge(struct ipoib_cq *cq);

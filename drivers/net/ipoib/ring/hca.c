@@ -190,6 +190,8 @@ open_choice(struct ipoib_hca *hca, struct ipoib_port_choice *choice, enum ipoib_
 	ret = get_adapter(hca, choice->device);
 	pthread_mutex_unlock(&adapters_lock);
 	if (ret == 0) {
+		hca->can_stamp = mlx5;
+		hca->clock = mlx5 ? ipoib_clock_find(hca->context) : NULL;
 		hca->ring_pd = hca->direct ? ipoib_ring_domain_create(hca->pd) : hca->pd;
 		if (hca->ring_pd != NULL)
 			return 0;

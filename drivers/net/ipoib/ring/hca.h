@@ -17,6 +17,8 @@
 #include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
 
+#include <rte_byteorder.h>
+
 #include "ring/hca_port.h"
 #include "wire/path_record.h"
 
@@ -45,6 +47,10 @@ struct ipoib_hca {
 	bool direct; /* The driver works the mlx5 rings itself. */
 	bool vector; /* It does so with the loops that need AVX2. */
 	int socket;  /* The adapter's NUMA node, or SOCKET_ID_ANY. */
+	/* Only mlx5 can: libmlx4 refuses a CQ with both the timestamp and the sender's LID. */
+	bool can_stamp;
+	bool stamps;		 /* New receive CQs must give timestamps. */
+	const rte_be32_t *clock; /* The register, in the primary process; or NULL. */
 
 	/* The rest is for hca.c alone. */
 	struct ipoib_adapter *adapter;
@@ -84,6 +90,14 @@ bool ipoib_vector_usable(void);
 struct ibv_pd *ipoib_ring_domain_create(struct ibv_pd *pd);
 /* Runs fn with the calling thread's new rings and pages taken from a NUMA node. */
 int ipoib_on_socket(int socket, int (*fn)(void *arg), void *arg);
+
+/* ring/hca_clock.c. Any thread. The clock register of an mlx5 adapter, or NULL. */
+const rte_be32_t *ipoib_clock_find(struct ibv_context *context);
+/* The same for a secondary process, through the primary's verbs context. */
+const rte_be32_t *ipoib_clock_map(const struct ipoib_hca *hca, int fd);
+void ipoib_clock_unmap(const rte_be32_t *clock);
+/* Returns -ENOTSUP if clock is NULL. */
+int ipoib_clock_read(const rte_be32_t *clock, uint64_t *ticks);
 
 /* Both need the control lock. Stopping is harmless if the port does not listen. */
 int ipoib_hca_listen(struct ipoib_hca *hca, const struct ipoib_hca_listener *listener, void *arg);

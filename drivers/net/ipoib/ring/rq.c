@@ -95,7 +95,8 @@ allocate_requests(struct ipoib_rq *rq)
 
 	rq->wcs = calloc(rq->depth, sizeof(*rq->wcs));
 	rq->wrs = calloc(rq->depth, sizeof(*rq->wrs) + rq->nb_sges * sizeof(*sges));
-	if (rq->wcs == NULL || rq->wrs == NULL)
+	rq->stamps = rq->cq.extended ? calloc(rq->depth, sizeof(*rq->stamps)) : NULL;
+	if (rq->wcs == NULL || rq->wrs == NULL || (rq->cq.extended && rq->stamps == NULL))
 		return -ENOMEM;
 	sges = (struct ibv_sge *)&rq->wrs[rq->depth];
 	for (size_t i = 0; i < rq->depth; i++) {
@@ -115,9 +116,11 @@ deallocate(struct ipoib_rq *rq)
 	rte_free(rq->elts);
 	free(rq->wcs);
 	free(rq->wrs);
+	free(rq->stamps);
 	rq->elts = NULL;
 	rq->wcs = NULL;
 	rq->wrs = NULL;
+	rq->stamps = NULL;
 	rq->failed = false;
 }
 
@@ -271,6 +274,14 @@ ipoib_srq_destroy(struct ipoib_rq *rq)
 	*rq = (struct ipoib_rq){0};
 }
 
+/* Polls for n completions, behind the "kept" that wait already. */
+static __rte_noinline int
+poll_stamped(struct ipoib_rq *rq, uint32_t kept, uint32_t n)
+{
+	memmove(rq->stamps, &rq->stamps[rq->wc_next], kept * sizeof(*rq->stamps));
+	return ipoib_cq_poll_stamped(&rq->cq, n, &rq->wcs[kept], &rq->stamps[kept]);
+}
+
 uint32_t
 ipoib_rq_ready(struct ipoib_rq *rq, uint32_t limit)
 {
@@ -288,7 +299,8 @@ ipoib_rq_ready(struct ipoib_rq *rq, uint32_t limit)
 		return limit;
 	if (n > 0)
 		memmove(rq->wcs, &rq->wcs[rq->wc_next], n * sizeof(*rq->wcs));
-	polled = ibv_poll_cq(rq->cq.verbs, limit - n, &rq->wcs[n]);
+	polled = unlikely(rq->cq.extended) ? poll_stamped(rq, n, limit - n)
+					   : ibv_poll_cq(rq->cq.verbs, limit - n, &rq->wcs[n]);
 	rq->wc_next = 0;
 	rq->wc_end = n + RTE_MAX(polled, 0);
 	rq->wcs_are_all = rq->wc_end < limit;

@@ -118,6 +118,7 @@ struct ipoib_rq {
 	struct ibv_qp *qp;
 	struct ibv_srq *srq;
 	uint32_t max_sges; /* What the QP was created with. */
+	uint64_t *stamps;  /* One for each of wcs, if the CQ is extended. */
 
 	struct ipoib_spares spares;
 };
@@ -184,6 +185,18 @@ void ipoib_rq_read(const struct ipoib_rq *rq, uint32_t slot, uint32_t len, uint8
 /* For the inline functions below. */
 void ipoib_rq_point(const struct ipoib_rq *rq, uint32_t index, uint32_t slot, unsigned int seg);
 void ipoib_rq_post(struct ipoib_rq *rq);
+
+/*
+ * The timestamp of the completion so many places before the next, or 0 if it has none. One that
+ * was consumed can be read until the ring is polled or committed.
+ */
+static inline uint64_t
+ipoib_rq_timestamp(const struct ipoib_rq *rq, uint32_t back)
+{
+	if (IPOIB_DIRECT(rq))
+		return be64toh(rq->cq.cqes[(rq->cq.ci - back) & (rq->cq.size - 1)].timestamp);
+	return rq->stamps != NULL ? rq->stamps[rq->wc_next - back] : 0;
+}
 
 /* The IP header in a slot's first buffer. */
 static inline uint8_t *

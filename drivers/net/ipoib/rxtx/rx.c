@@ -93,6 +93,9 @@ ipoib_rxq_configure(struct ipoib_rxq *rxq, const struct ipoib_conf *conf)
 					   ? 0
 					   : RTE_MIN(smallest - rxq->l2_len, most);
 		rq->longest = RTE_MIN(rq->capacity, conf->mtu);
+		/* The two shortest loops know nothing of timestamps, and so get no packet. */
+		if (rx->stamping.flag != 0)
+			rq->plain.count = rq->longest_copy = 0;
 	}
 }
 
@@ -139,6 +142,7 @@ ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 			break;
 		if (m != NULL) {
 			m->packet_type = saved->ptype;
+			ipoib_rx_stamp(rx, m, saved->timestamp);
 			ipoib_count(rx->traffic, IPOIB_RX_BYTES, m->pkt_len);
 			pkts[got++] = m;
 		}
@@ -149,6 +153,14 @@ ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 	if (ipoib_saved_count(&rx->saved) > 0)
 		IPOIB_STORE(rx->has_saved, true);
 	return got;
+}
+
+void
+ipoib_rx_stamp_run(const struct ipoib_receiver *rx, const struct ipoib_rq *rq,
+		   struct rte_mbuf **pkts, size_t n)
+{
+	for (size_t i = 0; i < n; i++)
+		ipoib_rx_stamp(rx, pkts[i], ipoib_rq_timestamp(rq, n - i));
 }
 
 void

@@ -17,6 +17,8 @@
 #ifndef IPOIB_RXTX_RX_H
 #define IPOIB_RXTX_RX_H
 
+#include <rte_mbuf_dyn.h>
+
 #include <rte_ipoib_gro.h>
 
 #include "ring/rq.h"
@@ -42,6 +44,12 @@ struct ipoib_pools {
 		struct rte_mempool *pool;
 		uint32_t limit; /* The longest frame that is copied into it. */
 	} small[IPOIB_MAX_POOLS - 1];
+};
+
+/* Where an mbuf has its timestamp. The flag is 0 on a port without that offload. */
+struct ipoib_stamping {
+	uint64_t flag;
+	int offset;
 };
 
 struct ipoib_spread;
@@ -87,6 +95,8 @@ struct ipoib_receiver {
 	bool fast_free;	     /* A port of the process has MBUF_FAST_FREE. */
 	uint64_t ports_seen; /* A digest of the ports' state, when that was found out. */
 	struct ipoib_spares small[IPOIB_MAX_POOLS - 1];
+
+	struct ipoib_stamping stamping;
 
 	struct ipoib_icmp_error reply;
 	uint32_t replied_at;
@@ -165,6 +175,15 @@ ipoib_rx_local_ip(const struct ipoib_receiver *rx, const uint8_t *ip, bool v4)
 	if (local != NULL && unlikely(!IPOIB_LOAD(local->used)))
 		IPOIB_STORE(local->used, true);
 	return local;
+}
+
+static inline void
+ipoib_rx_stamp(const struct ipoib_receiver *rx, struct rte_mbuf *m, uint64_t ticks)
+{
+	if (rx->stamping.flag == 0 || ticks == 0)
+		return;
+	*RTE_MBUF_DYNFIELD(m, rx->stamping.offset, rte_mbuf_timestamp_t *) = ticks;
+	m->ol_flags |= rx->stamping.flag;
 }
 
 /* Writes the header of a native frame. dgid may lie there already. */
@@ -278,6 +297,9 @@ void ipoib_rxq_choose_passes(struct ipoib_rxq *rxq);
 void ipoib_rx_ring_trouble(struct ipoib_receiver *rx, const struct ipoib_rq *rq);
 /* Returns up to n saved frames. */
 size_t ipoib_rx_take_saved(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
+/* Stamps the packets of the n completions that were consumed last. */
+void ipoib_rx_stamp_run(const struct ipoib_receiver *rx, const struct ipoib_rq *rq,
+			struct rte_mbuf **pkts, size_t n);
 /* The passes that need the tables: bridged hosts' MACs, and a hash that picks no queue. */
 void ipoib_rx_bridge(const struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);
 void ipoib_rx_hash(const struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n);

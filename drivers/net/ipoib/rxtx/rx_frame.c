@@ -227,6 +227,7 @@ save_frame(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_ar
 		ipoib_rq_read(rq, arrival->done->slot, len, saved->bytes + l2_len);
 	saved->ptype = write_link_header(saved->bytes + l2_len, &rx->conf, arrival,
 					 destination_mac(rx, arrival));
+	saved->timestamp = ipoib_rq_timestamp(rq, 0);
 	save(rx, saved);
 	return true;
 }
@@ -255,8 +256,10 @@ make_frame(struct ipoib_receiver *rx, struct ipoib_rq *rq, const struct ipoib_ar
 			memcpy(ipoib_rq_packet(m), translated, len);
 		ptype = write_link_header(ipoib_rq_packet(m), &rx->conf, arrival, dst_mac);
 	}
-	if (m != NULL)
-		m->packet_type = ptype;
+	if (m == NULL)
+		return NULL;
+	m->packet_type = ptype;
+	ipoib_rx_stamp(rx, m, ipoib_rq_timestamp(rq, 0));
 	return m;
 }
 

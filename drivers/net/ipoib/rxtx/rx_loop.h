@@ -188,6 +188,8 @@ receive_all(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct rte_mbuf **pk
 		size_t taken;
 
 		taken = (rq->shared ? receive_shared : receive_ud)(rx, rq, &pkts[got], n - got);
+		if (unlikely(rx->stamping.flag != 0))
+			ipoib_rx_stamp_run(rx, rq, &pkts[got], taken);
 		got += taken;
 		if (likely(taken > 0))
 			continue;

@@ -19,6 +19,7 @@
 struct ipoib_saved_frame {
 	uint32_t len;
 	uint32_t ptype;
+	uint64_t timestamp; /* 0 for none. */
 	uint8_t bytes[];
 };
 
@@ -85,7 +86,7 @@ ipoib_saved_new(struct ipoib_saved *saved, uint32_t len)
 	ipoib_saved_free_taken(saved);
 	frame = rte_malloc(NULL, sizeof(*frame) + len, 0);
 	if (frame != NULL)
-		frame->len = len;
+		*frame = (struct ipoib_saved_frame){.len = len};
 	return frame;
 }
 

@@ -28,6 +28,7 @@ copy_to_pools(const struct ipoib_receiver *rx, const struct ipoib_pools *pools,
 
 	if (copy == NULL)
 		return NULL;
+	rte_mbuf_dynfield_copy(copy, m);
 	copy->packet_type = m->packet_type;
 	copy->hash = m->hash;
 	copy->ol_flags |= m->ol_flags & ~RTE_MBUF_F_EXTERNAL;
