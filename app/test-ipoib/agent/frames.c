@@ -100,6 +100,8 @@ build(struct rte_mbuf **head, struct rte_mempool *pool, char *text)
 	}
 	m = *head;
 	m->ol_flags = arg_int("ol_flags", 0);
+	m->outer_l2_len = arg_int("outer_l2_len", 0);
+	m->outer_l3_len = arg_int("outer_l3_len", 0);
 	m->l2_len = arg_int("l2_len", 0);
 	m->l3_len = arg_int("l3_len", 0);
 	m->l4_len = arg_int("l4_len", 0);

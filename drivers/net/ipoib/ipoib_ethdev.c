@@ -17,7 +17,7 @@
 	(RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM |                           \
 	 RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM |                             \
 	 RTE_ETH_TX_OFFLOAD_TCP_TSO | RTE_ETH_TX_OFFLOAD_UDP_TSO |                                 \
-	 RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE)
+	 RTE_ETH_TX_OFFLOAD_OUTER_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE)
 
 /* ethdev refuses an MTU above max_mtu on the strength of this call, and cannot name the cure. */
 static void

@@ -15,6 +15,7 @@ mbuf_flags_for(uint64_t offloads)
 	const uint64_t implied = RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_L4_MASK;
 
 	return (offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM ? RTE_MBUF_F_TX_IP_CKSUM : 0) |
+	       (offloads & RTE_ETH_TX_OFFLOAD_OUTER_IPV4_CKSUM ? RTE_MBUF_F_TX_OUTER_IP_CKSUM : 0) |
 	       (offloads & l4 ? RTE_MBUF_F_TX_L4_MASK : 0) |
 	       (offloads & RTE_ETH_TX_OFFLOAD_TCP_TSO ? RTE_MBUF_F_TX_TCP_SEG | implied : 0) |
 	       (offloads & RTE_ETH_TX_OFFLOAD_UDP_TSO ? RTE_MBUF_F_TX_UDP_SEG | implied : 0);

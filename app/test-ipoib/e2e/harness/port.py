@@ -34,6 +34,7 @@ class TxOffload(enum.IntFlag):
     TCP_CKSUM = 1 << 3
     TCP_TSO = 1 << 5
     UDP_TSO = 1 << 6
+    OUTER_IPV4_CKSUM = 1 << 7
     MULTI_SEGS = 1 << 15
     MBUF_FAST_FREE = 1 << 16
 
@@ -49,12 +50,17 @@ class Flag(enum.IntFlag):
     RX_L4_CKSUM_GOOD = 1 << 8
     RX_LRO = 1 << 16
     TX_UDP_SEG = 1 << 42
+    TX_TUNNEL_VXLAN = 1 << 45
+    TX_TUNNEL_IPIP = 3 << 45
     TX_TCP_SEG = 1 << 50
     TX_TCP_CKSUM = 1 << 52
     TX_UDP_CKSUM = 3 << 52
     TX_IP_CKSUM = 1 << 54
     TX_IPV4 = 1 << 55
     TX_IPV6 = 1 << 56
+    TX_OUTER_IP_CKSUM = 1 << 58
+    TX_OUTER_IPV4 = 1 << 59
+    TX_OUTER_IPV6 = 1 << 60
 
 
 class Rss(enum.IntFlag):
@@ -296,8 +302,8 @@ class Port:
               timeout: float = 0, **mbuf: object) -> int:
         """Calls the Tx burst until TIMEOUT, by default once, and returns how many it took.
 
-        MBUF: ol_flags, l2_len, l3_len, l4_len, tso_segsz; prepare (call tx_prepare); headroom
-        (65535 leaves no tailroom); hold (keep a reference, for held()).
+        MBUF: ol_flags, tso_segsz and the header lengths, such as l2_len; prepare (call tx_prepare);
+        headroom (65535 leaves no tailroom); hold (keep a reference, for held()).
         """
         text = ",".join(frame.hex() if isinstance(frame, bytes) else ".".join(map(bytes.hex, frame))
                         for frame in frames)

@@ -52,13 +52,57 @@ set_length(uint8_t *ip, rte_be16_t type, uint32_t len)
 			    RTE_MIN(len - IPOIB_IPV6_LEN, (uint32_t)UINT16_MAX));
 }
 
+/* Puts an inner packet's checksums into the frame's copy, which then counts as headers so far. */
+static bool
+sum_inner(struct ipoib_frame *frame, uint64_t flags)
+{
+	const struct ipoib_tx_pkt *pkt = &frame->pkt;
+	const struct rte_mbuf *m = pkt->m;
+	const size_t start =
+		m->l2_len +
+		(m->ol_flags & IPOIB_TX_OUTER_FLAGS ? m->outer_l2_len + m->outer_l3_len : 0);
+	const size_t at = start - pkt->offset, sight = RTE_MIN(pkt->sight, pkt->l3.len);
+	struct ipoib_offload offload;
+	struct ipoib_parsed inner;
+	struct ipoib_l3 l3;
+	uint8_t *ip;
+
+	if (at < pkt->l3.l4_offset || at >= sight)
+		return false;
+	/* Afresh, since a packet that must be fragmented comes here twice. */
+	ip = frame->copy + start;
+	ipoib_mbuf_read(&(struct ipoib_mbuf_cursor){m, start},
+			RTE_MIN(pkt->l3.len - at, (size_t)IPOIB_MAX_HEADERS), ip);
+	inner.type = *ip >> 4 == 4 ? IPOIB_TYPE_IPV4 : IPOIB_TYPE_IPV6;
+	ipoib_classify(inner.type, ip, pkt->l3.len - at, &l3);
+	if (l3.kind == IPOIB_KIND_MALFORMED || l3.l4_offset == 0)
+		return false;
+	inner.len = l3.len;
+	inner.ptype = l3.ptype;
+	inner.l4_offset = l3.l4_offset;
+	if (!ipoib_offload_open(&offload, ip, sight - at, &inner, flags))
+		return false;
+	ipoib_patch_apply(ipoib_offload_patch(&offload, ip, m, start), ip);
+	frame->offload.headers_len = at + offload.headers_len;
+	return true;
+}
+
+/* Of a tunnel's offloads, only the outer IPv4 checksum is left to do afterwards. */
 static bool
 open_offload(struct ipoib_frame *frame)
 {
 	const struct ipoib_tx_pkt *pkt = &frame->pkt;
+	const uint64_t inner = frame->flags & ~RTE_MBUF_F_TX_OUTER_IP_CKSUM;
 
-	return pkt->l3.ptype != 0 && pkt->l3.l4_offset != 0 &&
-	       ipoib_offload_open(&frame->offload, pkt->ip, pkt->sight, &pkt->l3, frame->flags);
+	if (pkt->l3.ptype == 0 || pkt->l3.l4_offset == 0)
+		return false;
+	if (frame->flags == 0 || !ipoib_tx_is_tunnelled(pkt->m, pkt->offset))
+		return ipoib_offload_open(&frame->offload, pkt->ip, pkt->sight, &pkt->l3,
+					  frame->flags);
+	return frame->l3.kind == IPOIB_KIND_DATA && !(inner & IPOIB_TX_SEG_FLAGS) &&
+	       ipoib_offload_open(&frame->offload, pkt->ip, pkt->sight, &pkt->l3,
+				  inner != frame->flags ? RTE_MBUF_F_TX_IP_CKSUM : 0) &&
+	       (inner == 0 || sum_inner(frame, inner));
 }
 
 /* Returns the reason to drop the frame, or NO_DROP. */
@@ -97,8 +141,7 @@ parse(const struct ipoib_txq *txq, struct ipoib_tx_job *job, struct ipoib_frame 
 	pkt->l3.len = segmented ? have : frame->l3.len;
 	pkt->l3.ptype = frame->l3.ptype;
 	pkt->l3.l4_offset = frame->l3.l4_offset;
-	if (frame->flags != 0 && (ipoib_tx_is_tunnelled(m, pkt->offset) || !open_offload(frame) ||
-				  (segmented && m->tso_segsz == 0)))
+	if (frame->flags != 0 && (!open_offload(frame) || (segmented && m->tso_segsz == 0)))
 		return IPOIB_TX_DROP_BAD_OFFLOAD;
 	return NO_DROP;
 }
@@ -114,6 +157,8 @@ ipoib_tx_prepare(void *queue, struct rte_mbuf **pkts, uint16_t n)
 	for (uint16_t i = 0; i < n; i++) {
 		uint64_t flags = pkts[i]->ol_flags & RTE_MBUF_F_TX_OFFLOAD_MASK & ~hints;
 
+		if (!(flags & IPOIB_TX_SEG_FLAGS))
+			flags &= ~RTE_MBUF_F_TX_TUNNEL_MASK;
 		if ((flags & ~txq->offload_flags) != 0 ||
 		    (flags & RTE_MBUF_F_TX_L4_MASK) == RTE_MBUF_F_TX_SCTP_CKSUM) {
 			rte_errno = ENOTSUP;

@@ -38,11 +38,16 @@ const struct ipoib_mr_line *ipoib_tx_find_region(struct ipoib_txq *txq, const vo
 size_t ipoib_tx_bounce(struct ipoib_txq *txq, struct ipoib_sq *sq, struct ipoib_wqe wqe,
 		       struct ipoib_mbuf_cursor at, size_t len);
 
-/* Whether a packet's offloads are meant for an inner packet, whose checksums are not offered. */
+/* With any of these, l2_len counts from the end of the outer IP header. */
+#define IPOIB_TX_OUTER_FLAGS                                                                       \
+	(RTE_MBUF_F_TX_TUNNEL_MASK | RTE_MBUF_F_TX_OUTER_IPV4 | RTE_MBUF_F_TX_OUTER_IPV6 |         \
+	 RTE_MBUF_F_TX_OUTER_IP_CKSUM)
+
+/* Whether a packet's offloads are meant for an inner packet, which the cold path serves. */
 static __rte_always_inline bool
 ipoib_tx_is_tunnelled(const struct rte_mbuf *m, size_t l2_len)
 {
-	return unlikely(m->ol_flags & RTE_MBUF_F_TX_TUNNEL_MASK) ||
+	return unlikely(m->ol_flags & IPOIB_TX_OUTER_FLAGS) ||
 	       unlikely(m->l2_len >= l2_len + IPOIB_PARSE_MIN_LEN + IPOIB_HDR_LEN);
 }
 
