@@ -4,6 +4,7 @@
 # One file a line, in alphabetical order. Each registers its own commands.
 agent_sources = files(
         'bridge.c',
+        'contract.c',
         'ethdev.c',
         'fast_free.c',
         'flow.c',

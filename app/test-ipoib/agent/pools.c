@@ -58,12 +58,38 @@ AGENT_COMMAND(release)
 	return freed;
 }
 
+/* Its mbufs lie in memory that EAL knows nothing of. */
+static int
+create_anonymous(const char *name, unsigned int count, unsigned int cache,
+		 struct rte_pktmbuf_pool_private sizes)
+{
+	struct rte_mempool *pool = rte_mempool_create_empty(
+		name, count,
+		sizeof(struct rte_mbuf) + sizes.mbuf_priv_size + sizes.mbuf_data_room_size, cache,
+		sizeof(sizes), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+
+	if (pool == NULL)
+		return -rte_errno;
+	if (rte_mempool_populate_anon(pool) == 0) {
+		rte_mempool_free(pool);
+		return -ENOMEM;
+	}
+	rte_pktmbuf_pool_init(pool, &sizes);
+	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+	return 0;
+}
+
 AGENT_COMMAND(pool_create)
 {
 	const char *name = arg_text("pool");
 
 	if (name == NULL)
 		return -EINVAL;
+	if (arg_int("anonymous", 0))
+		return create_anonymous(
+			name, arg_int("count", 0), arg_int("cache", 0),
+			(struct rte_pktmbuf_pool_private){.mbuf_data_room_size = arg_int("room", 0),
+							  .mbuf_priv_size = arg_int("private", 0)});
 	if (rte_pktmbuf_pool_create_by_ops(
 		    name, arg_int("count", 0), arg_int("cache", 0), arg_int("private", 0),
 		    arg_int("room", 0), arg_int("socket", SOCKET_ID_ANY), arg_text("ops")) == NULL)

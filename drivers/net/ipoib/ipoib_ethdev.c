@@ -9,9 +9,11 @@
 #define MIN_DESC 16
 #define MIN_RX_BUFSIZE 64
 
+/* Programs ask for VLAN stripping and filtering out of habit. Both hold, as no tag can arrive. */
 #define RX_OFFLOADS                                                                                \
 	(IPOIB_RX_CHECKSUMS | RTE_ETH_RX_OFFLOAD_SCATTER | RTE_ETH_RX_OFFLOAD_TCP_LRO |            \
-	 RTE_ETH_RX_OFFLOAD_RSS_HASH)
+	 RTE_ETH_RX_OFFLOAD_RSS_HASH | RTE_ETH_RX_OFFLOAD_VLAN_STRIP |                             \
+	 RTE_ETH_RX_OFFLOAD_VLAN_FILTER)
 /* Fast free is only a permission. The bursts do not use it, so copybreak may mix their pools. */
 #define TX_OFFLOADS                                                                                \
 	(RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM |                           \
@@ -75,7 +77,7 @@ dev_configure(struct rte_eth_dev *dev)
 	struct ipoib_priv *priv = ipoib_priv(dev);
 
 	if (dev->data->dev_conf.rxmode.mq_mode & ~RTE_ETH_MQ_RX_RSS_FLAG) {
-		IPOIB_PORT_LOG(priv, ERR, "DCB and VMDq are not supported: use RTE_ETH_MQ_RX_RSS");
+		IPOIB_PORT_LOG(priv, ERR, "DCB and VMDq need Ethernet: use RTE_ETH_MQ_RX_RSS");
 		return -EINVAL;
 	}
 	ipoib_lock();
@@ -245,6 +247,42 @@ set_link_down(struct rte_eth_dev *dev)
 	return set_link(dev, false);
 }
 
+static int
+vlan_offload_set(struct rte_eth_dev *dev __rte_unused, int mask __rte_unused)
+{
+	return 0;
+}
+
+/* VLAN 0 stands for frames without a tag. */
+static int
+vlan_filter_set(struct rte_eth_dev *dev, uint16_t id, int on)
+{
+	if (id == 0 || !on)
+		return 0;
+	IPOIB_PORT_LOG(
+		ipoib_priv(dev), ERR,
+		"IPoIB cannot carry VLAN %u: use a partition, with a port for its pkey=", id);
+	return -ENOTSUP;
+}
+
+/* ethdev's flow control is by pause frames. Programs turn those off, and they are. */
+static int
+flow_ctrl_get(struct rte_eth_dev *dev __rte_unused, struct rte_eth_fc_conf *conf)
+{
+	*conf = (struct rte_eth_fc_conf){.mode = RTE_ETH_FC_NONE};
+	return 0;
+}
+
+static int
+flow_ctrl_set(struct rte_eth_dev *dev, struct rte_eth_fc_conf *conf)
+{
+	if (conf->mode == RTE_ETH_FC_NONE)
+		return 0;
+	IPOIB_PORT_LOG(ipoib_priv(dev), ERR,
+		       "InfiniBand has credits in place of pause frames: ask for RTE_ETH_FC_NONE");
+	return -ENOTSUP;
+}
+
 /* The control thread keeps the state current; a real query would sleep uninterruptibly. */
 static int
 link_update(struct rte_eth_dev *dev __rte_unused, int wait_to_complete __rte_unused)
@@ -270,6 +308,14 @@ static int
 read_clock(struct rte_eth_dev *dev, uint64_t *ticks)
 {
 	return is_removed(dev) ? -EIO : ipoib_clock_read(ipoib_priv(dev)->hca.clock, ticks);
+}
+
+/* Flow rules deliver these whether or not they were asked for. */
+static int
+rx_metadata_negotiate(struct rte_eth_dev *dev __rte_unused, uint64_t *features)
+{
+	*features &= RTE_ETH_RX_METADATA_USER_FLAG | RTE_ETH_RX_METADATA_USER_MARK;
+	return 0;
 }
 
 static const uint32_t *
@@ -343,6 +389,10 @@ const struct eth_dev_ops ipoib_dev_ops = {
 	.mac_addr_remove = mac_addr_remove,
 	.set_mc_addr_list = set_mc_addr_list,
 	.mtu_set = mtu_set,
+	.vlan_offload_set = vlan_offload_set,
+	.vlan_filter_set = vlan_filter_set,
+	.flow_ctrl_get = flow_ctrl_get,
+	.flow_ctrl_set = flow_ctrl_set,
 	.stats_get = ipoib_stats_get,
 	.stats_reset = ipoib_stats_reset,
 	.xstats_get = ipoib_xstats_get,
@@ -355,6 +405,7 @@ const struct eth_dev_ops ipoib_dev_ops = {
 	.tx_burst_mode_get = tx_burst_mode_get,
 	.fw_version_get = fw_version_get,
 	.read_clock = read_clock,
+	.rx_metadata_negotiate = rx_metadata_negotiate,
 	.dev_supported_ptypes_get = supported_ptypes_get,
 	.rx_queue_setup = ipoib_rx_queue_setup,
 	.rx_queue_release = ipoib_rx_queue_release,
@@ -362,6 +413,7 @@ const struct eth_dev_ops ipoib_dev_ops = {
 	.rx_queue_stop = ipoib_rx_queue_stop,
 	.rx_queue_intr_enable = ipoib_rx_intr_enable,
 	.rx_queue_intr_disable = ipoib_rx_intr_disable,
+	.get_monitor_addr = ipoib_get_monitor_addr,
 	.tx_queue_setup = ipoib_tx_queue_setup,
 	.tx_queue_release = ipoib_tx_queue_release,
 	.tx_queue_start = ipoib_tx_queue_start,

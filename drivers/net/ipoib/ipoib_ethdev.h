@@ -29,6 +29,7 @@ int ipoib_rx_queue_stop(struct rte_eth_dev *dev, uint16_t index);
 void ipoib_rxq_info_get(struct rte_eth_dev *dev, uint16_t index, struct rte_eth_rxq_info *info);
 ipoib_queue_count_t ipoib_rx_queue_count(void *queue);
 int ipoib_rx_descriptor_status(void *queue, uint16_t offset);
+int ipoib_get_monitor_addr(void *queue, struct rte_power_monitor_cond *cond);
 /* Buffers in a slot of the queue's UD or shared ring; negative, and logged, if mtu cannot be met.
  */
 int ipoib_rxq_segs(const struct ipoib_priv *priv, const struct ipoib_rxq *rxq, unsigned int mtu,

@@ -237,3 +237,21 @@ ipoib_rx_descriptor_status(void *queue, uint16_t offset)
 		return RTE_ETH_RX_DESC_UNAVAIL;
 	return offset < ipoib_rx_queue_count(queue) ? RTE_ETH_RX_DESC_DONE : RTE_ETH_RX_DESC_AVAIL;
 }
+
+/* The lcore sleeps until the next CQE is written, so all its packets must come that way. */
+int
+ipoib_get_monitor_addr(void *queue, struct rte_power_monitor_cond *cond)
+{
+	const struct ipoib_rxq *rxq = queue;
+	const struct ipoib_receiver *rx = rxq != NULL ? rxq->rx : NULL;
+
+	if (rx == NULL)
+		return -EINVAL;
+	if (rxq->handover != NULL || IPOIB_LOAD(rxq->inbox) != NULL || rx->nb_rings != 1 ||
+	    !IPOIB_DIRECT(rx->rings[0]))
+		return -ENOTSUP;
+	if (IPOIB_LOAD(rx->has_saved))
+		return -EAGAIN;
+	ipoib_cq_monitor(&rx->rings[0]->cq, cond);
+	return 0;
+}

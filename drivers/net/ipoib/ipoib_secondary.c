@@ -201,6 +201,8 @@ RTE_INIT(ipoib_secondary_init)
 	SHARE(rx_burst_mode_get);
 	SHARE(tx_burst_mode_get);
 	SHARE(fw_version_get);
+	SHARE(flow_ctrl_get);
+	SHARE(get_monitor_addr);
 	SHARE(dev_supported_ptypes_get);
 	SHARE(rss_hash_conf_get);
 	SHARE(reta_query);

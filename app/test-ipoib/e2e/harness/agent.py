@@ -166,11 +166,12 @@ class Agent:
         self._log_start = os.fstat(self._log.fileno()).st_size
 
     def pool(self, count: int = 2047, room: int = DEFAULT_ROOM, *, cache: int = 0,
-             private: int = 0, socket: Optional[int] = None, ops: Optional[str] = None) -> Pool:
-        """ROOM includes the headroom of 128 bytes."""
+             private: int = 0, socket: Optional[int] = None, ops: Optional[str] = None,
+             anonymous: bool = False) -> Pool:
+        """ROOM includes the headroom of 128 bytes. An ANONYMOUS pool lies outside EAL's memory."""
         pool = Pool(self, f"pool{next(self._names)}", count)
         self.call("pool_create", pool=pool.name, count=count, room=room, cache=cache,
-                  private=private, socket=socket, ops=ops)
+                  private=private, socket=socket, ops=ops, anonymous=anonymous)
         self._pools.append(pool)
         return pool
 

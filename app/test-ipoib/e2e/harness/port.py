@@ -19,10 +19,12 @@ SPARES = 63
 
 
 class RxOffload(enum.IntFlag):
+    VLAN_STRIP = 1 << 0
     IPV4_CKSUM = 1 << 1
     UDP_CKSUM = 1 << 2
     TCP_CKSUM = 1 << 3
     TCP_LRO = 1 << 4
+    VLAN_FILTER = 1 << 9
     SCATTER = 1 << 13
     TIMESTAMP = 1 << 14
     RSS_HASH = 1 << 19

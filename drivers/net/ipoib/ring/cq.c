@@ -180,6 +180,26 @@ ipoib_cq_arm(struct ipoib_cq *cq)
 	return 0;
 }
 
+static int
+refuse_sleep_if_written(const uint64_t op_own, const uint64_t owner[RTE_POWER_MONITOR_OPAQUE_SZ])
+{
+	return ipoib_cqe_is_written(&(struct mlx5_cqe64){.op_own = op_own}, owner[0]) ? -1 : 0;
+}
+
+/* The byte that DPDK's mlx5_get_monitor_addr() watches. */
+void
+ipoib_cq_monitor(const struct ipoib_cq *cq, struct rte_power_monitor_cond *cond)
+{
+	const uint32_t ci = IPOIB_LOAD(cq->ci);
+
+	*cond = (struct rte_power_monitor_cond){
+		.addr = &cq->cqes[ci & (cq->size - 1)].op_own,
+		.size = sizeof(cq->cqes->op_own),
+		.fn = refuse_sleep_if_written,
+		.opaque = {(ci & cq->size) != 0},
+	};
+}
+
 void
 ipoib_cq_take_events(struct ibv_comp_channel *channel)
 {

@@ -11,6 +11,7 @@
 #include <rte_branch_prediction.h>
 #include <rte_byteorder.h>
 #include <rte_debug.h>
+#include <rte_power_intrinsics.h>
 
 #include "ring/hca.h"
 #include "util/gate.h"
@@ -141,6 +142,9 @@ void ipoib_cq_purge(struct ipoib_cq *cq);
 
 /* Asks for an event at the next completion. */
 int ipoib_cq_arm(struct ipoib_cq *cq);
+
+/* What rte_power_monitor() needs to wait for the next completion of a direct ring. No gate. */
+void ipoib_cq_monitor(const struct ipoib_cq *cq, struct rte_power_monitor_cond *cond);
 
 /* Reads the events that wait on a non-blocking channel. */
 void ipoib_cq_take_events(struct ibv_comp_channel *channel);

@@ -5,19 +5,23 @@
 
 import configparser
 import re
+from pathlib import Path
 
+from harness.checkout import build_option
 from harness.paths import ROOT
 from harness.wait import wait_for
 
 TESTS = {
     "Speed capabilities": "apps/show_commands",
     "Link status": "port/the_link_follows_start_and_stop",
-    "Link status event": "apps/link_and_removal_events_reach_the_application",
-    "Removal event": "apps/link_and_removal_events_reach_the_application",
+    "Link status event": "contract/link_and_removal_events_reach_the_application",
+    "Removal event": "contract/link_and_removal_events_reach_the_application",
     "Rx interrupt": "rx/a_packet_wakes_a_sleeper_only_while_enabled",
+    "Fast mbuf free": "contract/fast_free_is_taken_and_leaves_copybreak_on",
     "Free Tx mbuf on demand": "port/tx_done_cleanup_returns_a_whole_pool",
     "Queue start/stop": "rx/an_rx_queue_stops_and_starts_alone",
     "Burst mode info": "port/the_burst_mode_names_the_datapath",
+    "Power mgmt address monitor": "contract/the_monitored_address_changes_with_the_next_packet",
     "MTU update": "port/the_mtu_can_be_raised_while_running",
     "Scattered Rx": "port/small_mbufs_are_chained_on_receive",
     "LRO": "tx/lro_merges_up_to_its_limit_and_tso_restores_the_segments",
@@ -29,8 +33,12 @@ TESTS = {
     "RSS hash": "rx/the_published_vectors",
     "RSS key update": "rx/the_key_can_be_changed",
     "RSS reta update": "rx/the_reta_can_be_changed_in_part",
+    "SR-IOV": "tenant/two_functions_of_one_port_hear_each_other",
     "L3 checksum offload": "tx/checksums_are_filled_in_without_touching_the_mbuf",
     "L4 checksum offload": "tx/received_checksums_are_judged",
+    "Timestamp offload": "contract/each_packet_has_the_time_of_its_arrival",
+    "Inner L3 checksum": "contract/inner_and_outer_checksums_are_filled_in",
+    "Inner L4 checksum": "contract/inner_and_outer_checksums_are_filled_in",
     "Packet type parsing": "port/packet_types",
     "Rx descriptor status": "rx/rx_queue_count_and_descriptor_status",
     "Tx descriptor status": "rx/tx_descriptor_status",
@@ -52,6 +60,15 @@ def test_every_feature_names_a_test_that_exists():
     existing = {f"{path.parent.name}/{name}" for path in ROOT.glob("app/test-ipoib/e2e/*/test_*.py")
                 for name in re.findall(r"^def test_(\w+)", path.read_text(), re.M)}
     assert set(TESTS.values()) - existing == set()
+
+
+def test_each_of_dpdks_features_is_claimed_or_has_a_reason():
+    known = configparser.ConfigParser()
+    known.optionxform = str
+    known.read(Path(build_option("dpdk_src")) / "doc/guides/nics/features/default.ini")
+    lines = re.findall(r"^; - (.*)", (ROOT / "doc/features/ipoib.ini").read_text(), re.M)
+    missing = [name for line in lines for name in line.split(", ")]
+    assert sorted([*TESTS, *NOT_BEHAVIOUR, *missing]) == sorted(known["Features"])
 
 
 def test_link_and_removal_events_reach_the_application(make_bed):
