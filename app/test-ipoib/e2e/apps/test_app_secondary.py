@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The net_ipoib authors
 
-"""Secondary processes: dpdk-proc-info and dpdk-dumpcap. Suite processes has those that use queues."""
+"""dpdk-proc-info and dpdk-dumpcap. Suite processes has the secondaries that use queues."""
 
 import re
 import shutil
