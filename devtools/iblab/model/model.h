@@ -15,6 +15,7 @@
  * - All adapters hand out the same QPNs, and an RC completion has no source QPN.
  * - A region whose pages were replaced by munmap, mmap, mremap or madvise is stale, and an access
  *   to them fails. Hardware would silently use the old pages.
+ * - Likewise the preloaded front stops a context for good if a live queue loses its pages.
  * - An arm that repeats the sequence number of the last completion event is ignored.
  * - Multicast must match an attachment's MLID as well as its MGID.
  * - A QP that stopped by itself cannot be restarted without a query or IBV_QP_CUR_STATE.

@@ -140,14 +140,44 @@ mark_stale(struct region *region, const struct range *gone)
 		region->stale[page / 8] |= 1 << page % 8;
 }
 
+static bool
+contains(const struct range *range, const void *address)
+{
+	return (uintptr_t)address >= range->start && (uintptr_t)address < range->end;
+}
+
+static bool
+has_ring_in(const struct object *object, const struct range *range)
+{
+	const struct cq *cq = (const struct cq *)object;
+	const struct srq *srq = (const struct srq *)object;
+	const struct qp *qp = (const struct qp *)object;
+
+	switch (object->kind) {
+	case IBLAB_OBJECT_CQ:
+		return contains(range, cq->ring) || contains(range, cq->record);
+	case IBLAB_OBJECT_SRQ:
+		return contains(range, srq->ring) || contains(range, srq->record);
+	case IBLAB_OBJECT_UD_QP:
+	case IBLAB_OBJECT_RC_QP:
+		return contains(range, qp->rq.ring) || contains(range, qp->record);
+	default:
+		return false;
+	}
+}
+
 static void
 invalidate(struct context *context, void *gone)
 {
 	for (uint32_t handle = 0; handle < context->handle_limit; handle++) {
-		struct region *region = object_get(context, handle, IBLAB_OBJECT_MR);
+		struct object *object = context->objects[handle];
 
-		if (region != NULL)
-			mark_stale(region, gone);
+		if (object == NULL)
+			continue;
+		if (object->kind == IBLAB_OBJECT_MR)
+			mark_stale((struct region *)object, gone);
+		else if (has_ring_in(object, gone))
+			context->stopping = true;
 	}
 }
 
