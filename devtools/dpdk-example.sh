@@ -26,11 +26,19 @@ build_example() {
 	fi
 	folder=${folder%/*}
 	note "building DPDK's $1"
-	if [[ $1 == ethtool-app ]]; then
+	case $1 in
+	ethtool-app)
 		# Its library goes inside it, so that every example is one file.
 		make -sC "$folder/../lib" static
 		link+=" -L../lib/build -l:librte_ethtool.a -lrte_net_ixgbe"
-	fi
+		;;
+	flow_classify)
+		# Debian does not build this library.
+		cp "$examples"/../lib/flow_classify/*.[ch] "$folder"
+		link+=" -I. rte_flow_classify.c rte_flow_classify_parse.c"
+		link+=" -DRTE_LOG_DEFAULT_LOGTYPE=lib.flow_classify"
+		;;
+	esac
 	# LDFLAGS follows the Makefiles' -O3, which takes three times as long.
 	LDFLAGS="-w $link" make -sC "$folder" shared
 	mv "$folder"/build/*-shared "$to"

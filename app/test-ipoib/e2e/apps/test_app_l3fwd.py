@@ -68,6 +68,6 @@ def test_l3fwd_power_sleeps_and_is_woken_by_packets(subnet, ends):
                       "entering main interrupt loop") as program:
         def woken():
             l1.ping("2.1.1.10", count=3)
-            return all(f"waked up from rx interrupt on port {n}" in program.read() for n in (0, 1))
+            return all(f"waked up from rx interrupt on port {n}" in program.output for n in (0, 1))
         wait_for(woken, "an interrupt on each port")
         assert "RX interrupt won't enable" not in program.output

@@ -4,6 +4,7 @@
 """Other people's programs, unmodified: DPDK's examples and tools, Open vSwitch and DHCP."""
 
 import json
+import re
 import signal
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ from .checkout import build_option, run
 from .linux import Background, Station
 from .netns import Namespace
 from .paths import DEPS, ROOT
+from .terminal import Terminal
 from .testpmd import plugin, with_plugin
 from .wait import wait_for
 
@@ -45,16 +47,48 @@ def built(name: str) -> str:
     return str(DEPS / f"examples/dpdk-{name}")
 
 
+class Example(Terminal):
+    """One of DPDK's examples behind the command PREFIX. A "with" block shows its output."""
+
+    def __init__(self, prefix: Sequence[str], name: str, words: Sequence[str]) -> None:
+        # A shell's background job inherits an ignored SIGINT.
+        super().__init__([*prefix, *POLLER, "env", "--default-signal=INT",
+                          *with_plugin(built(name)), *words])
+
+    def __enter__(self) -> "Example":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        print(f"--- {self.process.args!r}\n{self.output[-8000:]}")
+
+    def expect(self, pattern: str, start: int = 0) -> "re.Match[str]":
+        """Waits until its output from START on has a match."""
+        def printed() -> "Optional[re.Match[str]]":
+            alive = self._reader.is_alive()
+            match = re.search(pattern, self.output[start:])
+            assert match or alive, f"it has ended without printing '{pattern}'"
+            return match
+        return wait_for(printed, f"'{pattern}'", 120)
+
+    def command(self, line: str, answer: str) -> "re.Match[str]":
+        start = len(self.output)
+        self.type(line + "\n")
+        return self.expect(answer, start)
+
+
 @contextmanager
 def example(bed: Bed, host: str, name: str, ports: Sequence[str], options: Sequence[str],
-            ready: str, lcores: int = 1) -> Iterator[Background]:
-    """One of DPDK's examples, which must exit cleanly when interrupted."""
-    with running([*bed.lab.prefix(host), *POLLER, "stdbuf", "-oL",
-                  *with_plugin(built(name)), *eal.options(lcores),
-                  *eal.ALONE, *ports, "--", *options], ready) as program:
+            ready: str, lcores: int = 1, *, memory: int = 512, status: int = 0,
+            prefix: Sequence[str] = ()) -> Iterator[Example]:
+    """An example that has printed READY. Unless it has been told to quit, it gets SIGINT at the
+    end, or the signal that a negative STATUS names. It must exit with STATUS."""
+    with Example([*prefix, *bed.lab.prefix(host)], name,
+                 [*eal.options(lcores, memory), *eal.ALONE, *ports, "--", *options]) as program:
+        program.expect(ready)
         yield program
-        program.process.send_signal(signal.SIGINT)
-        assert program.wait() == 0, program.output
+        program.process.send_signal(-status if status < 0 else signal.SIGINT)
+        assert program.process.wait(60) == status
 
 
 def dnsmasq(namespace: Namespace, *options: str) -> ContextManager[Background]:
