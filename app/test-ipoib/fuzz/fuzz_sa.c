@@ -95,7 +95,7 @@ try_report(const struct umad_sa_packet *mad)
 {
 	union ibv_gid mgid;
 
-	if (ipoib_sa_decode_new_group(mad, PKEY, &mgid))
+	if (ipoib_sa_decode_group_report(mad, PKEY, &mgid) != 0)
 		CHECK(mgid.raw[0] == 0xff && (ipoib_sa_mgid_pkey(&mgid) | 0x8000) == PKEY);
 }
 

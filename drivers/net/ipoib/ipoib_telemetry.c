@@ -127,11 +127,11 @@ describe_group(const struct ipoib_priv *priv __rte_unused, const struct ipoib_lr
 	       struct rte_tel_data *row)
 {
 	static const struct {
-		enum ipoib_reason reason;
+		unsigned int reason;
 		const char *name;
 	} reasons[] = {
 		{IPOIB_FOR_LINK, "link"},
-		{IPOIB_FOR_MAC_LIST, "mac_list"},
+		{IPOIB_FOR_MAC_LIST | IPOIB_FOR_MAC_FOUND, "mac_list"},
 		{IPOIB_FOR_IGMP_MLD, "snooped"},
 		{IPOIB_FOR_API, "api"},
 		{IPOIB_FOR_ALLMULTI, "allmulticast"},

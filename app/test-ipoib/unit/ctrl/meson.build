@@ -9,7 +9,8 @@ foreach replaced : [
         'ipoib_cm_close', 'ipoib_cm_connect', 'ipoib_cm_remove_user',
         'ipoib_hca_make_av', 'ipoib_now', 'ipoib_queues_deliver', 'ipoib_queues_send',
         'ipoib_rc_connect', 'ipoib_rc_create', 'ipoib_rc_halt', 'ipoib_rq_ready',
-        'ipoib_sa_join', 'ipoib_sa_leave', 'ipoib_sa_path', 'ipoib_txq_halt',
+        'ipoib_sa_discover', 'ipoib_sa_join', 'ipoib_sa_leave', 'ipoib_sa_path',
+        'ipoib_sa_probe', 'ipoib_txq_halt',
 ]
     ctrl_link_args += '-Wl,--wrap=' + replaced
 endforeach

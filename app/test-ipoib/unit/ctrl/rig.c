@@ -21,6 +21,7 @@ enum kind {
 	FREE,
 	PATH,
 	JOIN,
+	PROBE,
 	LEAVE
 };
 
@@ -63,6 +64,10 @@ answer(void *arg)
 		rig.sa.nb_groups += status == 0 && *states == 0;
 		*states |= status == 0 ? request.states : 0;
 		ipoib_mcast_join_done(&rig.mcast, &request.gid, request.states, status, &path);
+	} else if (request.kind == PROBE) {
+		ipoib_mcast_probe_done(
+			&rig.mcast, &request.gid,
+			memcmp(&request.gid, &rig.sa.existing, sizeof(request.gid)) == 0);
 	} else {
 		rig.sa.nb_groups -= *states != 0 && (*states & ~request.states) == 0;
 		*states &= ~request.states;
@@ -109,6 +114,22 @@ __wrap_ipoib_sa_leave(struct ipoib_sa *sa __rte_unused, const union ibv_gid *mgi
 		      unsigned int states)
 {
 	return ask(LEAVE, mgid, states, &rig.sa.leaves);
+}
+
+__typeof__(ipoib_sa_discover) __wrap_ipoib_sa_discover;
+__typeof__(ipoib_sa_probe) __wrap_ipoib_sa_probe;
+
+int
+__wrap_ipoib_sa_discover(struct ipoib_sa *sa __rte_unused, bool on)
+{
+	return on ? -ENOTSUP : 0;
+}
+
+void
+__wrap_ipoib_sa_probe(struct ipoib_sa *sa __rte_unused, const union ibv_gid *mgid,
+		      const struct ipoib_path *like __rte_unused)
+{
+	RTE_VERIFY(ask(PROBE, mgid, 0, &rig.sa.probes) == 0);
 }
 
 /* The adapter and the queues. */

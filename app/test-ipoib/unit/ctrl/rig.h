@@ -41,9 +41,11 @@ struct rig_sa {
 	uint16_t lid_offset;	 /* Every peer has moved by this. */
 	unsigned int max_groups; /* Beyond it, joins fail with -ENOSPC. */
 	unsigned int nb_groups;	 /* That the port is in. */
-	unsigned int paths;	 /* Requests so far, as are the next two. */
+	unsigned int paths;	 /* Requests so far, as are the next three. */
 	unsigned int joins;
 	unsigned int leaves;
+	unsigned int probes;
+	union ibv_gid existing; /* The one group that a probe finds. The SA lists none. */
 };
 
 struct rig_packet {

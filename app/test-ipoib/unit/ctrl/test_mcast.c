@@ -263,6 +263,53 @@ test_a_new_mac_list_disturbs_no_group_that_stays(void)
 	return TEST_SUCCESS;
 }
 
+#define MINUTE_MS 60000
+#define HOUR_MS (60 * MINUTE_MS)
+
+static int
+test_a_late_group_of_a_mac_is_found_by_probes(void)
+{
+	const struct rte_ether_addr mac = {{0x01, 0x00, 0x5e, 0x36, 12, 111}};
+	const struct ipoib_ip feed = rig_ip("233.182.12.111");
+
+	CHECK(ipoib_mcast_set_macs(&rig.mcast, &mac, 1) == 0);
+	fake_clock_advance(HOUR_MS);
+	rig.sa.probes = 0;
+	fake_clock_advance(HOUR_MS);
+	CHECK(rig.sa.joins == IPOIB_MGIDS_PER_MAC && rig.sa.probes < 3600 / 3);
+	rig.sa.existing = ipoib_mgid_from_ip(rig.link.id, &feed);
+	fake_clock_advance(3 * MINUTE_MS);
+	CHECK(receives(feed));
+	fake_clock_advance(HOUR_MS);
+	CHECK(rig.sa.joins == IPOIB_MGIDS_PER_MAC + 1 && rig.sa.leaves == 0);
+	CHECK(ipoib_mcast_set_macs(&rig.mcast, NULL, 0) == 0);
+	fake_clock_advance(100);
+	rig.sa.probes = 0;
+	fake_clock_advance(HOUR_MS);
+	CHECK(rig.sa.probes == 0 && rig.tables.groups.lru.count == LINK_GROUPS);
+	return TEST_SUCCESS;
+}
+
+static int
+test_the_longest_mac_list_costs_the_sa_one_probe_a_second(void)
+{
+	const struct ipoib_ip last = rig_ip("232.1.2.255");
+	struct rte_ether_addr macs[IPOIB_MAX_MC_ADDRS];
+
+	rig.sa.existing = ipoib_mgid_from_ip(rig.link.id, &last);
+	for (unsigned int i = 0; i < RTE_DIM(macs); i++) {
+		macs[i] = (struct rte_ether_addr){{0x01, 0x00, 0x5e, 1, 2, i}};
+		CHECK(ipoib_mcast_set_macs(&rig.mcast, macs, i + 1) == 0);
+	}
+	fake_clock_advance(120000);
+	CHECK(receives(last) && rig.sa.probes == RTE_DIM(macs) * 29);
+	fake_clock_advance(10 * HOUR_MS);
+	rig.sa.probes = 0;
+	fake_clock_advance(5 * HOUR_MS);
+	CHECK(rig.sa.probes > 0 && rig.sa.probes < 1.2 * 5 * 3600);
+	return TEST_SUCCESS;
+}
+
 RIG_SUITE(ipoib_mcast_autotest, "IPoIB multicast",
 	  RIG_CASE(test_a_scan_keeps_no_new_group_out_and_evicts_none_in_use),
 	  RIG_CASE(test_a_scan_that_outruns_the_sa_delays_no_new_group),
@@ -276,4 +323,6 @@ RIG_SUITE(ipoib_mcast_autotest, "IPoIB multicast",
 	  RIG_CASE(test_vanished_hosts_go_however_many_they_were),
 	  RIG_CASE(test_no_host_goes_that_could_not_be_asked),
 	  RIG_CASE(test_a_report_that_found_no_room_is_not_forgotten),
+	  RIG_CASE(test_a_late_group_of_a_mac_is_found_by_probes),
+	  RIG_CASE(test_the_longest_mac_list_costs_the_sa_one_probe_a_second),
 	  RIG_CASE(test_a_new_mac_list_disturbs_no_group_that_stays));

@@ -10,8 +10,6 @@
 #define SEND_IDLE_MS 30000
 /* A solicitation is repeated within seconds or not at all, and a scan makes a group for each. */
 #define SOLICIT_IDLE_MS 4000
-/* All-multicast leaves this many of the adapter's groups to other reasons. */
-#define ALLMULTI_RESERVE 32
 
 static struct ipoib_group *
 find_ip(const struct ipoib_mcast *mcast, const struct ipoib_ip *ip)
@@ -118,99 +116,6 @@ ipoib_mcast_want_to_send(struct ipoib_mcast *mcast, const void *gid)
 		return;
 	group->sending = true;
 	ipoib_group_changed(mcast, group);
-}
-
-static void
-forget_mac(struct ipoib_mcast *mcast, const struct rte_ether_addr *mac)
-{
-	union ibv_gid mgids[IPOIB_MGIDS_PER_MAC];
-
-	for (unsigned int n = ipoib_mgids_from_mac(mcast->link->id, mac, mgids); n-- > 0;) {
-		struct ipoib_group *group = ipoib_group_find(mcast->groups, &mgids[n]);
-
-		if (group != NULL && !group->listed)
-			ipoib_mcast_remove_mgid(mcast, &mgids[n], IPOIB_FOR_MAC_LIST);
-	}
-}
-
-/* Returns whether all its groups have found room. */
-static bool
-mark_mac(struct ipoib_mcast *mcast, const struct rte_ether_addr *mac, bool listed)
-{
-	union ibv_gid mgids[IPOIB_MGIDS_PER_MAC];
-	bool all = true;
-
-	for (unsigned int n = ipoib_mgids_from_mac(mcast->link->id, mac, mgids); n-- > 0;) {
-		struct ipoib_group *group;
-
-		all &= !listed || ipoib_mcast_add_mgid(mcast, &mgids[n], IPOIB_FOR_MAC_LIST) == 0;
-		group = ipoib_group_find(mcast->groups, &mgids[n]);
-		if (group != NULL)
-			group->listed = listed;
-	}
-	return all;
-}
-
-/* A group that is on both the old list and the new one misses no packet. */
-int
-ipoib_mcast_set_macs(struct ipoib_mcast *mcast, const struct rte_ether_addr *macs, uint32_t count)
-{
-	bool all = true;
-
-	if (count > IPOIB_MAX_MC_ADDRS)
-		return -ENOSPC;
-	for (uint32_t i = 0; i < count; i++) {
-		if (!rte_is_multicast_ether_addr(&macs[i]))
-			return -EINVAL;
-	}
-	for (uint32_t i = 0; i < mcast->nb_macs; i++)
-		mark_mac(mcast, &mcast->macs[i], false);
-	for (uint32_t i = 0; i < count; i++)
-		all &= mark_mac(mcast, &macs[i], true);
-	for (uint32_t i = 0; i < mcast->nb_macs; i++)
-		forget_mac(mcast, &mcast->macs[i]);
-	for (mcast->nb_macs = 0; mcast->nb_macs < count; mcast->nb_macs++)
-		mcast->macs[mcast->nb_macs] = macs[mcast->nb_macs];
-	return all ? 0 : -ENOSPC;
-}
-
-void
-ipoib_mcast_groups_found(struct ipoib_mcast *mcast, const union ibv_gid *mgids, unsigned int count)
-{
-	struct ipoib_link *link = mcast->link;
-	const uint32_t *counts = mcast->groups->lru.counts;
-	int room = RTE_MIN(link->hca->attr.max_mcast_grp - ALLMULTI_RESERVE, IPOIB_MAX_SEND_GROUPS);
-
-	for (unsigned int i = 0; mcast->allmulti && i < count; i++) {
-		union ibv_gid mgid = mgids[i];
-
-		if (!ipoib_mgid_localize(link->id, &mgid) ||
-		    memcmp(&mgid, &mgids[i], sizeof(mgid)) != 0)
-			continue;
-		if ((int)(counts[IPOIB_RANK_OVERHEARD] + counts[IPOIB_RANK_KEPT]) < room ||
-		    ipoib_group_find(mcast->groups, &mgid) != NULL)
-			ipoib_mcast_add_mgid(mcast, &mgid, IPOIB_FOR_ALLMULTI);
-		else
-			ipoib_count(link->counters, IPOIB_GROUPS_REFUSED, 1);
-	}
-}
-
-int
-ipoib_mcast_set_allmulti(struct ipoib_mcast *mcast, bool on)
-{
-	struct ipoib_group *group;
-
-	if (ipoib_sa_discover(mcast->link->sa, on) != 0) {
-		IPOIB_PORT_LOG(mcast->link, ERR,
-			       "all-multicast needs the SA's list of groups: use control=umad");
-		return -ENOTSUP;
-	}
-	if (mcast->allmulti && !on) {
-		IPOIB_LRU_FOREACH(group, &mcast->groups->lru)
-			ipoib_mcast_remove_mgid(mcast, &group->mgid, IPOIB_FOR_ALLMULTI);
-	}
-	mcast->allmulti = on;
-	return 0;
 }
 
 static unsigned int

@@ -23,6 +23,13 @@ enum ipoib_group_queue {
 	IPOIB_GROUP_QUEUES,
 };
 
+/* The search for the groups of an IPv4 MAC, where the SA does not list them. */
+struct ipoib_mac_search {
+	uint64_t since;
+	uint64_t due;
+	unsigned int next; /* Of the candidates. */
+};
+
 struct ipoib_mcast {
 	struct ipoib_link *link;
 	struct ipoib_avs *avs;
@@ -38,6 +45,14 @@ struct ipoib_mcast {
 	bool allmulti;
 	unsigned int nb_macs;
 	struct rte_ether_addr macs[IPOIB_MAX_MC_ADDRS];
+	struct ipoib_mac_search searches[IPOIB_MAX_MC_ADDRS];
+	struct ipoib_timer search;
+	bool probing;
+	/* Whether the SA lists its groups. Both are false until that is known. */
+	bool listed;
+	bool unlisted;
+	bool non_member;      /* The back end can join a group without keeping it alive. */
+	uint64_t doubt_after; /* Until then a list makes no group be joined again. */
 };
 
 void ipoib_mcast_init(struct ipoib_mcast *mcast, struct ipoib_avs *avs,
@@ -80,15 +95,20 @@ void ipoib_mcast_ask(struct ipoib_mcast *mcast);
 void ipoib_mcast_join_done(struct ipoib_mcast *mcast, const union ibv_gid *mgid,
 			   enum ipoib_join state, int status, const struct ipoib_path *path);
 void ipoib_mcast_leave_done(struct ipoib_mcast *mcast, const union ibv_gid *mgid);
-void ipoib_mcast_groups_found(struct ipoib_mcast *mcast, const union ibv_gid *mgids,
-			      unsigned int count);
+void ipoib_mcast_group_news(struct ipoib_mcast *mcast, enum ipoib_sa_news news,
+			    const union ibv_gid *mgids, unsigned int count);
+void ipoib_mcast_probe_done(struct ipoib_mcast *mcast, const union ibv_gid *mgid, bool exists);
 
-/* For ctrl/mcast.c, from ctrl/mcast_join.c. */
+/* For ctrl/mcast.c and ctrl/mcast_find.c, from ctrl/mcast_join.c. */
 
 /* NULL if the table has no room. A new group goes again unless it is given a purpose. */
 struct ipoib_group *ipoib_group_get(struct ipoib_mcast *mcast, const union ibv_gid *mgid);
 /* Its reasons, or whether it is sent to, have changed. */
 void ipoib_group_changed(struct ipoib_mcast *mcast, struct ipoib_group *group);
+/* The group may have been deleted or made anew. Returns whether it is therefore joined again. */
+bool ipoib_group_doubt(struct ipoib_mcast *mcast, struct ipoib_group *group);
+/* The group is gone, unless we keep it alive. */
+void ipoib_group_gone(struct ipoib_mcast *mcast, struct ipoib_group *group);
 /* Stops sending to the group that has gone unused longest, if that is for idle_ms. */
 bool ipoib_groups_evict_sending(struct ipoib_mcast *mcast, unsigned int idle_ms);
 

@@ -177,12 +177,38 @@ remove_group(struct ipoib_mcast *mcast, struct ipoib_group *group)
 	ipoib_queues_wake(mcast->avs->queues, 0);
 }
 
+/*
+ * A group that is joined only because it exists should go with its last real member, so it is
+ * joined as routers do (RFC 4391, section 11). Our own sending makes us a real member.
+ */
 static unsigned int
 wanted_state(const struct ipoib_group *group)
 {
-	if (group->reasons != 0)
+	if (group->reasons == 0)
+		return group->sending ? IPOIB_JOIN_SEND_ONLY : 0;
+	if (group->sending || (group->reasons & ~IPOIB_FOR_FOUND) || !group->mcast->non_member)
 		return IPOIB_JOIN_FULL;
-	return group->sending ? IPOIB_JOIN_SEND_ONLY : 0;
+	return IPOIB_JOIN_NON_MEMBER;
+}
+
+bool
+ipoib_group_doubt(struct ipoib_mcast *mcast, struct ipoib_group *group)
+{
+	if (wanted_state(group) != IPOIB_JOIN_NON_MEMBER)
+		return false;
+	group->stale = true;
+	group->outdated_join = group->busy;
+	schedule(mcast, group);
+	return true;
+}
+
+void
+ipoib_group_gone(struct ipoib_mcast *mcast, struct ipoib_group *group)
+{
+	if (wanted_state(group) != IPOIB_JOIN_NON_MEMBER)
+		return;
+	group->reasons = 0;
+	ipoib_group_changed(mcast, group);
 }
 
 static void
@@ -212,7 +238,7 @@ static void
 advance(struct ipoib_mcast *mcast, struct ipoib_group *group)
 {
 	unsigned int state = wanted_state(group);
-	bool receive = state == IPOIB_JOIN_FULL && mcast->link->started;
+	bool receive = group->reasons != 0 && mcast->link->started;
 	/* A failure is remembered until its back-off has passed. */
 	bool waiting = group->wait.due != 0 && mcast->broadcast != NULL;
 
@@ -255,6 +281,17 @@ next_request(struct ipoib_mcast *mcast)
 	return first;
 }
 
+/* The subnet may delete a group that we are not in, and give its LID to another. */
+static void
+forget_address(struct ipoib_mcast *mcast, struct ipoib_group *group)
+{
+	if (!ipoib_dest_usable(&group->dest))
+		return;
+	detach(mcast, group);
+	ipoib_dest_clear(mcast->avs, &group->dest);
+	group->was_usable = true;
+}
+
 /* Returns false if the SA's window is full. */
 static bool
 send_request(struct ipoib_mcast *mcast, struct ipoib_group *group)
@@ -269,11 +306,8 @@ send_request(struct ipoib_mcast *mcast, struct ipoib_group *group)
 	if (ipoib_sa_leave(link->sa, &group->mgid, group->member & ~state) != 0)
 		return false;
 	group->member &= state;
-	/* The subnet may delete a group that we have left, and give its LID to another. */
-	if (group->member == 0 && ipoib_dest_usable(&group->dest)) {
-		ipoib_dest_clear(mcast->avs, &group->dest);
-		group->was_usable = true;
-	}
+	if (group->member == 0)
+		forget_address(mcast, group);
 	return true;
 }
 
@@ -376,6 +410,7 @@ accept_join(struct ipoib_mcast *mcast, struct ipoib_group *group, const struct i
 	group->stale = group->outdated_join;
 	group->dest.failures = 0;
 	group->made_room = false;
+	group->listed = false;
 	return 0;
 }
 
@@ -392,6 +427,21 @@ join_failed(struct ipoib_mcast *mcast, struct ipoib_group *group, int status)
 	}
 	explain_refusal(mcast, group, status);
 	back_off(mcast, group);
+}
+
+/* Mostly the group has gone since the SA named it. If not, the next list brings it back. */
+static void
+non_member_refused(struct ipoib_mcast *mcast, struct ipoib_group *group, int status)
+{
+	if (group->listed && group->member == 0 && !group->outdated_join) {
+		ipoib_count(mcast->link->counters, IPOIB_JOIN_FAILURES, 1);
+		explain_refusal(mcast, group, status);
+	}
+	group->member &= ~IPOIB_JOIN_NON_MEMBER;
+	if (group->member == 0)
+		forget_address(mcast, group);
+	if (!group->outdated_join)
+		ipoib_group_gone(mcast, group);
 }
 
 /* Returns the group, unless it has gone meanwhile. */
@@ -416,6 +466,10 @@ ipoib_mcast_join_done(struct ipoib_mcast *mcast, const union ibv_gid *mgid, enum
 
 	if (group == NULL)
 		return;
+	if (state == IPOIB_JOIN_NON_MEMBER && (status == -ENOENT || status == -EACCES)) {
+		non_member_refused(mcast, group, status);
+		return;
+	}
 	if (status == 0) {
 		group->member |= state;
 		status = accept_join(mcast, group, path);
@@ -423,11 +477,8 @@ ipoib_mcast_join_done(struct ipoib_mcast *mcast, const union ibv_gid *mgid, enum
 	} else if (status != -ETIMEDOUT && !group->outdated_join) {
 		/* Silence ends nothing: the switches forward on while the SA is away. */
 		group->member &= ~state;
-		if (group->member == 0 && ipoib_dest_usable(&group->dest)) {
-			detach(mcast, group);
-			ipoib_dest_clear(mcast->avs, &group->dest);
-			group->was_usable = true;
-		}
+		if (group->member == 0)
+			forget_address(mcast, group);
 	}
 	ipoib_count(mcast->link->counters, status == 0 ? IPOIB_JOINS : IPOIB_JOIN_FAILURES, 1);
 	if (status != 0 && !group->outdated_join)
@@ -518,6 +569,7 @@ ipoib_mcast_leave_all(struct ipoib_mcast *mcast)
 	struct ipoib_group *group;
 
 	mcast->allmulti = false;
+	mcast->nb_macs = 0;
 	mcast->broadcast = NULL;
 	IPOIB_LRU_FOREACH(group, &mcast->groups->lru) {
 		group->reasons = 0;
@@ -536,4 +588,5 @@ ipoib_mcast_fini(struct ipoib_mcast *mcast)
 		remove_group(mcast, group);
 	ipoib_timer_stop(&mcast->work);
 	ipoib_timer_stop(&mcast->rejoin_delay);
+	ipoib_timer_stop(&mcast->search);
 }

@@ -12,6 +12,7 @@
 
 #include "mad/sa_cleanup.h"
 #include "mad/sa_discover.h"
+#include "mad/sa_probe.h"
 #include "mad/sa_quota.h"
 #include "mad/sa_refresh.h"
 #include "mad/sa_transport.h"
@@ -29,7 +30,7 @@
 enum slot_state {
 	SLOT_FREE,
 	SLOT_OPEN,
-	SLOT_WAITING, /* A join, for the quota to be measured. */
+	SLOT_WAITING, /* A join, for the quota to be measured or its group to be probed. */
 	SLOT_REFUSED, /* A join that is not sent. */
 };
 
@@ -48,6 +49,7 @@ struct ipoib_sa {
 	struct ipoib_sa_refresh refresh;
 	struct ipoib_sa_quota quota;
 	struct ipoib_sa_discover discover;
+	struct ipoib_sa_probe probe;
 	struct ipoib_timer refusals;
 	struct ipoib_timer silence;
 	bool silence_logged;
@@ -85,14 +87,15 @@ log_silence(void *arg)
 }
 
 static void
-join_answered(struct ipoib_sa *sa, int status)
+join_answered(struct ipoib_sa *sa, unsigned int state, int status)
 {
 	const struct ipoib_sa_session *session = &sa->transport.session;
 
 	if (status == 0) {
 		ipoib_sa_refresh_schedule(&sa->refresh);
 		ipoib_sa_cleanup_run(&sa->cleanup);
-	} else if (status != -ETIMEDOUT && session->groups.count > IPOIB_SA_USUAL_QUOTA / 2) {
+	} else if (status != -ETIMEDOUT && (state != IPOIB_JOIN_NON_MEMBER || status == -ENOSPC) &&
+		   session->groups.count > IPOIB_SA_USUAL_QUOTA / 2) {
 		IPOIB_IB_LOG_LIMITED(
 			session->port, WARNING,
 			"the SA refuses a join with %u groups joined: if it limits the groups of a port, raise that limit (sa_etm_max_num_mcgs, %u by default)",
@@ -115,7 +118,7 @@ answered(void *arg, const struct ipoib_sa_query *query, struct ipoib_sa_answer *
 	    (slot->request.first_join || query->kind == IPOIB_SA_LEAVE))
 		ipoib_sa_cleanup_want_list(&sa->cleanup);
 	if (query->kind == IPOIB_SA_JOIN)
-		join_answered(sa, answer->status);
+		join_answered(sa, query->states, answer->status);
 	tell_client(slot, query, answer);
 }
 
@@ -139,6 +142,8 @@ admit_join(struct ipoib_sa *sa, const struct ipoib_sa_query *join)
 	const struct ipoib_sa_session *session = &sa->transport.session;
 	unsigned int max = sa->cleanup.list_answered ? MAX_ABANDONED : MAX_ABANDONED_HARDENED;
 
+	if (ipoib_sa_probe_holds(&sa->probe, &join->gid))
+		return -EAGAIN;
 	/* Once the kernel joins for us, no further group is abandoned. */
 	if (join->states == IPOIB_JOIN_SEND_ONLY && session->groups.nb_abandoned >= max &&
 	    session->groups.nb_by_umad > 0 &&
@@ -175,7 +180,7 @@ dispose(struct slot *slot, int verdict)
 }
 
 static void
-quota_measured(void *arg, int status)
+resume_joins(void *arg, int status)
 {
 	struct ipoib_sa *sa = arg;
 
@@ -240,12 +245,30 @@ ipoib_sa_discover(struct ipoib_sa *sa, bool on)
 {
 	if (!on)
 		ipoib_sa_discover_stop(&sa->discover);
-	else if (sa->transport.first == IPOIB_CONTROL_UMAD)
+	else if (ipoib_sa_transport_has_umad(&sa->transport))
 		ipoib_sa_discover_start(&sa->discover, &sa->transport.session,
-					sa->client->groups_found, sa->arg);
+					sa->client->group_news, sa->arg);
 	else
 		return -ENOTSUP;
 	return 0;
+}
+
+static void
+probe_done(void *arg, const union ibv_gid *mgid, bool exists)
+{
+	struct ipoib_sa *sa = arg;
+
+	resume_joins(sa, 0);
+	sa->client->probe_done(sa->arg, mgid, exists);
+}
+
+void
+ipoib_sa_probe(struct ipoib_sa *sa, const union ibv_gid *mgid, const struct ipoib_path *like)
+{
+	if (ipoib_sa_transport_has_umad(&sa->transport))
+		ipoib_sa_probe_by_query(&sa->probe, mgid);
+	else
+		ipoib_sa_probe_by_joins(&sa->probe, mgid, like);
 }
 
 void
@@ -297,7 +320,8 @@ ipoib_sa_open(const struct ipoib_ib_port *port, uint16_t pkey, enum ipoib_contro
 	if (ret != 0)
 		goto close_transport;
 	ipoib_sa_cleanup_open(&sa->cleanup, session, sa->transport.first == IPOIB_CONTROL_UMAD);
-	ipoib_sa_quota_open(&sa->quota, session, quota_measured, sa);
+	ipoib_sa_quota_open(&sa->quota, session, resume_joins, sa);
+	ipoib_sa_probe_open(&sa->probe, session, probe_done, sa);
 	*result = sa;
 	return 0;
 
@@ -318,6 +342,7 @@ ipoib_sa_close(struct ipoib_sa *sa)
 	ipoib_timer_stop(&sa->refusals);
 	ipoib_timer_stop(&sa->silence);
 	ipoib_sa_discover_stop(&sa->discover);
+	ipoib_sa_probe_close(&sa->probe);
 	ipoib_sa_quota_close(&sa->quota);
 	ipoib_sa_cleanup_close(&sa->cleanup);
 	ipoib_sa_refresh_close(&sa->refresh);

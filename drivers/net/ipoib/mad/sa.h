@@ -43,7 +43,17 @@ enum ipoib_control {
 /* JoinState bits of an MCMemberRecord. */
 enum ipoib_join {
 	IPOIB_JOIN_FULL = 1,
+	/* Receives, but neither creates the group nor keeps it alive. Only umad offers it. */
+	IPOIB_JOIN_NON_MEMBER = 2,
 	IPOIB_JOIN_SEND_ONLY = 8,
+};
+
+/* What the SA has told of the partition's groups. */
+enum ipoib_sa_news {
+	IPOIB_SA_LISTED, /* These are all. */
+	IPOIB_SA_CREATED,
+	IPOIB_SA_DELETED,
+	IPOIB_SA_UNLISTED, /* It does not answer for its table. */
 };
 
 /* Callbacks may make new requests. */
@@ -53,8 +63,10 @@ struct ipoib_sa_client {
 	void (*join_done)(void *arg, const union ibv_gid *mgid, enum ipoib_join state, int status,
 			  const struct ipoib_path *group);
 	void (*leave_done)(void *arg, const union ibv_gid *mgid);
-	/* Some of the partition's groups, which may have been told before. It frees no request. */
-	void (*groups_found)(void *arg, const union ibv_gid *mgids, unsigned int count);
+	/* These two free no request. */
+	void (*group_news)(void *arg, enum ipoib_sa_news news, const union ibv_gid *mgids,
+			   unsigned int count);
+	void (*probe_done)(void *arg, const union ibv_gid *mgid, bool exists);
 	/* Memberships may be gone: join everything again. */
 	void (*reset)(void *arg);
 	/* The same as a precaution, which leaves open joins and back-offs as they are. */
@@ -94,10 +106,16 @@ int ipoib_sa_join(struct ipoib_sa *sa, const union ibv_gid *mgid, enum ipoib_joi
 int ipoib_sa_leave(struct ipoib_sa *sa, const union ibv_gid *mgid, unsigned int states);
 
 /*
- * While on, groups_found() gets the partition's groups, and new ones as they are created. It takes
- * no part of the window. -ENOTSUP unless the port has started with umad.
+ * While on, group_news() gets the partition's groups and their changes; turning it on again has
+ * them listed again. It takes no part of the window. -ENOTSUP where umad cannot be used.
  */
 int ipoib_sa_discover(struct ipoib_sa *sa, bool on);
+
+/*
+ * Finds out whether a group exists, with either back end; a failure counts as no. One probe may be
+ * open, beside the window, and not for a group that the client has joined or is joining.
+ */
+void ipoib_sa_probe(struct ipoib_sa *sa, const union ibv_gid *mgid, const struct ipoib_path *like);
 
 /* How many groups we no longer use, and cannot leave because the kernel may be in them too. */
 unsigned int ipoib_sa_abandoned(const struct ipoib_sa *sa);

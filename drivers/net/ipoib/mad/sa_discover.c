@@ -26,9 +26,14 @@
 #define RETRY_MAX_MS 3600000
 /* The whole subnet has had the same event, and has its own groups to join first. */
 #define RESTART_MS 1000
+/* Between readings on demand, with a further millisecond for each group. */
+#define AGAIN_MS 250
+
+static const uint16_t traps[] = {UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP};
 
 static void
-tell(struct ipoib_sa_discover *discover, union ibv_gid *mgids, unsigned int count)
+tell(struct ipoib_sa_discover *discover, enum ipoib_sa_news news, union ibv_gid *mgids,
+     unsigned int count)
 {
 	unsigned int kept = 0;
 
@@ -36,7 +41,7 @@ tell(struct ipoib_sa_discover *discover, union ibv_gid *mgids, unsigned int coun
 		if (!ipoib_sa_is_test_group(&mgids[i]))
 			mgids[kept++] = mgids[i];
 	}
-	discover->found(discover->arg, mgids, kept);
+	discover->found(discover->arg, news, mgids, kept);
 }
 
 static void
@@ -44,7 +49,11 @@ schedule(struct ipoib_sa_discover *discover)
 {
 	unsigned int ms = RTE_MAX(discover->table_size * MS_PER_GROUP, (unsigned int)MIN_PERIOD_MS);
 
-	if (discover->subscribed || ms > MAX_PERIOD_MS)
+	if (discover->table.session != NULL || discover->subscriptions[0].session != NULL)
+		return;
+	if (discover->again)
+		ms = AGAIN_MS + discover->table_size;
+	else if (discover->subscribed || ms > MAX_PERIOD_MS)
 		ms = MAX_PERIOD_MS;
 	ipoib_timer_within(&discover->next, discover->failures == 0
 						    ? ipoib_jitter(ms)
@@ -56,36 +65,41 @@ static void
 answered(void *arg, const struct ipoib_sa_query *query, struct ipoib_sa_answer *answer)
 {
 	struct ipoib_sa_discover *discover = arg;
-	const struct ipoib_ib_port *port = discover->session->port;
 
 	if (query->kind == IPOIB_SA_SUBSCRIBE) {
-		discover->subscribed = answer->status == 0;
+		if (query->trap == UMAD_SM_MGID_CREATED_TRAP)
+			discover->subscribed = answer->status == 0;
 	} else if (answer->status == 0) {
 		discover->failures = 0;
 		discover->table_size = answer->count;
-		tell(discover, answer->mgids, answer->count);
-	} else if (port->active) {
+		tell(discover, IPOIB_SA_LISTED, answer->mgids, answer->count);
+	} else if (discover->session->port->active) {
 		if (discover->failures == 0)
-			IPOIB_IB_LOG(
-				port, WARNING,
-				"the SA does not list its groups, as under the enhanced trust model, so all-multicast mode misses those that exist already: join them by address");
+			tell(discover, IPOIB_SA_UNLISTED, NULL, 0);
 		discover->failures += discover->failures < UINT8_MAX;
 	}
-	if (discover->subscription.session == NULL && discover->table.session == NULL)
-		schedule(discover);
+	schedule(discover);
 }
 
-/* The subscription comes first, so that no group is created unseen between the two. */
+static void
+subscribe(struct ipoib_sa_discover *discover, enum ipoib_sa_kind kind)
+{
+	for (unsigned int i = 0; discover->reports != NULL && i < RTE_DIM(traps); i++) {
+		ipoib_sa_request_cancel(&discover->subscriptions[i]);
+		ipoib_sa_request_start(&discover->subscriptions[i], discover->session,
+				       &(struct ipoib_sa_query){.kind = kind, .trap = traps[i]});
+	}
+}
+
+/* The subscriptions come first, so that no group is created unseen between them and the table. */
 static void
 ask(void *arg)
 {
 	struct ipoib_sa_discover *discover = arg;
 
-	ipoib_sa_request_cancel(&discover->subscription);
+	discover->again = false;
 	ipoib_sa_request_cancel(&discover->table);
-	if (discover->reports != NULL)
-		ipoib_sa_request_start(&discover->subscription, discover->session,
-				       &(struct ipoib_sa_query){.kind = IPOIB_SA_SUBSCRIBE});
+	subscribe(discover, IPOIB_SA_SUBSCRIBE);
 	ipoib_sa_request_start(&discover->table, discover->session,
 			       &(struct ipoib_sa_query){.kind = IPOIB_SA_LIST});
 }
@@ -96,12 +110,16 @@ report_received(void *arg, const struct ipoib_umad_addr *from, const void *mad, 
 	struct ipoib_sa_discover *discover = arg;
 	struct umad_sa_packet response;
 	union ibv_gid mgid;
+	uint16_t trap;
 
 	if (from->lid != discover->session->port->sm_lid || len < sizeof(response))
 		return;
 	memcpy(&response, mad, sizeof(response));
-	if (ipoib_sa_decode_new_group(&response, ipoib_sa_pkey(discover->session), &mgid))
-		tell(discover, &mgid, 1);
+	trap = ipoib_sa_decode_group_report(&response, ipoib_sa_pkey(discover->session), &mgid);
+	if (trap != 0)
+		tell(discover,
+		     trap == UMAD_SM_MGID_CREATED_TRAP ? IPOIB_SA_CREATED : IPOIB_SA_DELETED, &mgid,
+		     1);
 	response.mad_hdr.method = UMAD_METHOD_REPORT_RESP;
 	ipoib_umad_send(discover->reports, from, &response, 0);
 }
@@ -118,13 +136,17 @@ ipoib_sa_discover_start(struct ipoib_sa_discover *discover, struct ipoib_sa_sess
 	const struct ipoib_ib_port *port = session->port;
 	int ret;
 
-	if (discover->session != NULL)
+	if (discover->session != NULL) {
+		discover->again = true;
+		schedule(discover);
 		return;
+	}
 	*discover = (struct ipoib_sa_discover){
 		.session = session,
 		.found = found,
 		.arg = arg,
-		.subscription = {.done = answered, .arg = discover},
+		.subscriptions = {{.done = answered, .arg = discover},
+				  {.done = answered, .arg = discover}},
 		.table = {.done = answered, .arg = discover},
 		.next = {.fn = ask, .arg = discover},
 	};
@@ -132,7 +154,7 @@ ipoib_sa_discover_start(struct ipoib_sa_discover *discover, struct ipoib_sa_sess
 			      &discover->reports);
 	if (ret != 0)
 		IPOIB_IB_LOG(port, NOTICE,
-			     "all-multicast mode finds new groups only by polling the SA: %s",
+			     "new multicast groups are found only by polling the SA: %s",
 			     ipoib_umad_error(ret));
 	ask(discover);
 }
@@ -151,13 +173,10 @@ ipoib_sa_discover_stop(struct ipoib_sa_discover *discover)
 		return;
 	ipoib_timer_stop(&discover->next);
 	ipoib_sa_request_cancel(&discover->table);
-	ipoib_sa_request_cancel(&discover->subscription);
-	/* Sent once, with nothing waiting for the answer. */
-	if (discover->reports != NULL) {
-		ipoib_sa_request_start(&discover->subscription, discover->session,
-				       &(struct ipoib_sa_query){.kind = IPOIB_SA_UNSUBSCRIBE});
-		ipoib_sa_request_cancel(&discover->subscription);
-	}
+	/* Sent once, with nothing waiting for the answers. */
+	subscribe(discover, IPOIB_SA_UNSUBSCRIBE);
+	for (unsigned int i = 0; i < RTE_DIM(traps); i++)
+		ipoib_sa_request_cancel(&discover->subscriptions[i]);
 	ipoib_umad_close(discover->reports);
 	discover->session = NULL;
 }

@@ -3,8 +3,8 @@
  */
 
 /*
- * Finds the partition's multicast groups, for all-multicast mode: from the SA's table, and from
- * its reports of new groups (trap 66). It needs the umad back end. Control plane.
+ * Finds the partition's multicast groups: from the SA's table, and from its reports of groups that
+ * are created and deleted (traps 66 and 67). It needs the umad back end. Control plane.
  */
 
 #ifndef IPOIB_MAD_SA_DISCOVER_H
@@ -13,7 +13,8 @@
 #include "mad/sa_request.h"
 #include "mad/umad.h"
 
-typedef void ipoib_sa_found_fn(void *arg, const union ibv_gid *mgids, unsigned int count);
+typedef void ipoib_sa_found_fn(void *arg, enum ipoib_sa_news news, const union ibv_gid *mgids,
+			       unsigned int count);
 
 struct ipoib_sa_discover {
 	struct ipoib_sa_session *session; /* NULL while stopped. */
@@ -21,16 +22,18 @@ struct ipoib_sa_discover {
 	void *arg;
 	struct ipoib_umad *reports; /* NULL if another program on the port takes them. */
 	bool subscribed;
+	bool again;		 /* The table has been asked for since its query was sent. */
 	uint8_t failures;	 /* Of table queries, in a row. */
 	unsigned int table_size; /* At the last answer. */
-	struct ipoib_sa_request subscription;
+	struct ipoib_sa_request subscriptions[2];
 	struct ipoib_sa_request table;
 	struct ipoib_timer next;
 };
 
-/* These three do nothing when there is nothing to do. */
+/* If it has started already, the table is read again soon. */
 void ipoib_sa_discover_start(struct ipoib_sa_discover *discover, struct ipoib_sa_session *session,
 			     ipoib_sa_found_fn *found, void *arg);
+/* These two do nothing while it is stopped. */
 void ipoib_sa_discover_stop(struct ipoib_sa_discover *discover);
 /* The SA may have forgotten the subscription. */
 void ipoib_sa_discover_restart(struct ipoib_sa_discover *discover);

@@ -15,7 +15,9 @@
 #include "mad/sa.h"
 #include "mad/sa_share.h"
 
-#define IPOIB_JOIN_ALL (IPOIB_JOIN_FULL | IPOIB_JOIN_SEND_ONLY)
+/* The states that the kernel knows, for itself and through rdma_cm. */
+#define IPOIB_JOIN_KERNEL (IPOIB_JOIN_FULL | IPOIB_JOIN_SEND_ONLY)
+#define IPOIB_JOIN_ALL (IPOIB_JOIN_KERNEL | IPOIB_JOIN_NON_MEMBER)
 
 /* Runs over each enum ipoib_join in a mask. */
 #define IPOIB_FOREACH_JOIN_STATE(state, mask)                                                      \

@@ -19,8 +19,8 @@
 #define MEASUREMENT_LIFE_MS 60000
 
 /* An IPv6 group of the same partition and scope, ff0X::6970:6f69:62NN, which spells "ipoib". */
-static union ibv_gid
-test_mgid(const union ibv_gid *like, unsigned int number)
+union ibv_gid
+ipoib_sa_test_group(const union ibv_gid *like, uint8_t number)
 {
 	union ibv_gid mgid = {.raw = {[10] = 'i', 'p', 'o', 'i', 'b', number}};
 
@@ -32,7 +32,7 @@ test_mgid(const union ibv_gid *like, unsigned int number)
 bool
 ipoib_sa_is_test_group(const union ibv_gid *mgid)
 {
-	const union ibv_gid test = test_mgid(mgid, mgid->raw[15]);
+	const union ibv_gid test = ipoib_sa_test_group(mgid, mgid->raw[15]);
 
 	return memcmp(mgid, &test, sizeof(test)) == 0;
 }
@@ -102,7 +102,7 @@ measure(struct ipoib_sa_quota *quota, const struct ipoib_sa_query *like)
 	quota->nb_granted = 0;
 	quota->nb_refused = 0;
 	for (unsigned int i = 0; i < IPOIB_SA_TEST_GROUPS; i++) {
-		join.gid = test_mgid(&like->gid, i);
+		join.gid = ipoib_sa_test_group(&like->gid, i);
 		ipoib_sa_request_start(&quota->requests[i], quota->session, &join);
 	}
 }

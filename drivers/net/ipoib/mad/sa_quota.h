@@ -41,6 +41,8 @@ void ipoib_sa_quota_close(struct ipoib_sa_quota *quota);
 /* Whether a join may go ahead: 0, -EDQUOT, or -EAGAIN to ask again once measured() is called. */
 int ipoib_sa_quota_admit(struct ipoib_sa_quota *quota, const struct ipoib_sa_query *join);
 
+/* A group that nobody uses. The quota takes the first IPOIB_SA_TEST_GROUPS numbers. */
+union ibv_gid ipoib_sa_test_group(const union ibv_gid *like, uint8_t number);
 bool ipoib_sa_is_test_group(const union ibv_gid *mgid);
 
 #endif /* IPOIB_MAD_SA_QUOTA_H */

@@ -224,7 +224,7 @@ ipoib_sa_rdmacm_leave(struct ipoib_sa_group *group, unsigned int states)
 {
 	struct sockaddr_ib address = ib_address(&group->mgid, ipoib_sa_mgid_pkey(&group->mgid));
 
-	IPOIB_FOREACH_JOIN_STATE(state, states) {
+	IPOIB_FOREACH_JOIN_STATE(state, states & IPOIB_JOIN_KERNEL) {
 		struct ipoib_sa_kernel_join *join = ipoib_sa_kernel_join(group, state);
 
 		if (join->id == NULL)

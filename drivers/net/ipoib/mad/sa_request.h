@@ -19,9 +19,10 @@ enum ipoib_sa_kind {
 	IPOIB_SA_PATH,
 	IPOIB_SA_JOIN,
 	IPOIB_SA_LEAVE,
+	IPOIB_SA_FIND,	    /* Whether a group exists. */
 	IPOIB_SA_LIST,	    /* The partition's groups. */
 	IPOIB_SA_LIST_OWN,  /* Those of them that the InfiniBand port is a member of. */
-	IPOIB_SA_SUBSCRIBE, /* To reports of new groups. */
+	IPOIB_SA_SUBSCRIBE, /* To the reports of a trap. */
 	IPOIB_SA_UNSUBSCRIBE,
 };
 
@@ -30,6 +31,7 @@ struct ipoib_sa_query {
 	union ibv_gid gid;
 	unsigned int states; /* enum ipoib_join: one to join, any to leave. */
 	uint8_t traffic_class;
+	uint16_t trap;
 	bool exclusive; /* The kernel never joins this group. */
 	bool leftover; /* The group to leave is none of the client's: it may not be in the table. */
 	bool create;   /* With the parameters in "like". */

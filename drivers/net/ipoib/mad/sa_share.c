@@ -54,6 +54,8 @@ mark_lock(const union ibv_gid *mgid, unsigned int state, enum ipoib_share_mark m
 
 	for (unsigned int i = 0; i < sizeof(mgid->raw); i++)
 		hash = (hash ^ mgid->raw[i]) * UINT64_C(0x100000001b3);
+	if (state == IPOIB_JOIN_NON_MEMBER)
+		hash = ~hash;
 	return (struct flock){
 		.l_type = type,
 		.l_whence = SEEK_SET,

@@ -25,8 +25,8 @@ transport_of(const struct ipoib_sa_request *request)
 	return container_of(request->session, struct ipoib_sa_transport, session);
 }
 
-static bool
-has_umad(struct ipoib_sa_transport *transport)
+bool
+ipoib_sa_transport_has_umad(struct ipoib_sa_transport *transport)
 {
 	if (transport->umad.agent == NULL && transport->automatic && !transport->umad_failed)
 		transport->umad_failed =
@@ -56,6 +56,8 @@ backend_for_join(struct ipoib_sa_transport *transport, const struct ipoib_sa_req
 
 	if (!transport->automatic)
 		return transport->first;
+	if (request->query.states == IPOIB_JOIN_NON_MEMBER)
+		return IPOIB_CONTROL_UMAD;
 	if (ipoib_sa_kernel_join(group, request->query.states)->id != NULL)
 		return IPOIB_CONTROL_RDMACM;
 	kernel_can = ipoib_now() - request->started < KERNEL_JOIN_MS &&
@@ -63,7 +65,7 @@ backend_for_join(struct ipoib_sa_transport *transport, const struct ipoib_sa_req
 			     IPOIB_NETIF_ADDRESSED;
 	if (kernel_can && has_rdmacm(transport))
 		return IPOIB_CONTROL_RDMACM;
-	return has_umad(transport) ? IPOIB_CONTROL_UMAD : IPOIB_CONTROL_RDMACM;
+	return ipoib_sa_transport_has_umad(transport) ? IPOIB_CONTROL_UMAD : IPOIB_CONTROL_RDMACM;
 }
 
 static void
@@ -143,7 +145,8 @@ attempt(struct ipoib_sa_request *request)
 		attempt_leave(transport, request);
 	else
 		attempt_with(transport, request,
-			     has_umad(transport) ? IPOIB_CONTROL_UMAD : IPOIB_CONTROL_RDMACM);
+			     ipoib_sa_transport_has_umad(transport) ? IPOIB_CONTROL_UMAD
+								    : IPOIB_CONTROL_RDMACM);
 }
 
 static void

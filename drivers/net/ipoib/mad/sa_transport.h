@@ -28,6 +28,8 @@ int ipoib_sa_transport_open(struct ipoib_sa_transport *transport, enum ipoib_con
 			    bool connected);
 /* Leaves all groups that may be left. No request must be open. */
 void ipoib_sa_transport_close(struct ipoib_sa_transport *transport);
+/* Opens that back end if it may and can. */
+bool ipoib_sa_transport_has_umad(struct ipoib_sa_transport *transport);
 /* Sends every open request anew, and ignores the answers to what was sent before. */
 void ipoib_sa_transport_restart(struct ipoib_sa_transport *transport);
 

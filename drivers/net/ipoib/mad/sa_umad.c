@@ -98,15 +98,18 @@ send_join(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request)
 	send_request(umad, request, &mad);
 }
 
-static bool
-kernel_may_be_member(const struct ipoib_sa_session *session, const union ibv_gid *mgid)
+/* Those of the states whose leave cannot end a membership of the kernel's. */
+static unsigned int
+safe_to_leave(const struct ipoib_sa_session *session, const union ibv_gid *mgid,
+	      unsigned int states)
 {
 	const struct ipoib_sa_group *group = ipoib_sa_group_find(&session->groups, mgid);
 
-	if (group != NULL && group->exclusive)
-		return false;
-	return ipoib_netif_may_join(
-		ipoib_netif_find(&session->port->gid, ipoib_sa_mgid_pkey(mgid)).state);
+	if ((states & IPOIB_JOIN_KERNEL) && (group == NULL || !group->exclusive) &&
+	    ipoib_netif_may_join(
+		    ipoib_netif_find(&session->port->gid, ipoib_sa_mgid_pkey(mgid)).state))
+		return states & ~IPOIB_JOIN_KERNEL;
+	return states;
 }
 
 /* Returns whether to send the leave, having marked it. If another port uses the group, it will. */
@@ -136,9 +139,11 @@ send_leave(struct ipoib_sa_umad *umad, struct ipoib_sa_request *request)
 	struct umad_sa_packet mad;
 
 	while (request->umad.leaving == 0) {
-		unsigned int state = query->states & -query->states;
+		unsigned int state;
 
-		if (state == 0 || kernel_may_be_member(session, &query->gid)) {
+		query->states = safe_to_leave(session, &query->gid, query->states);
+		state = query->states & -query->states;
+		if (state == 0) {
 			ipoib_sa_request_finish(request, 0);
 			return;
 		}
@@ -169,13 +174,16 @@ ipoib_sa_umad_attempt(struct ipoib_sa_umad *umad, struct ipoib_sa_request *reque
 		ipoib_sa_encode_path(&mad, own_gid, &query->gid, ipoib_sa_pkey(umad->session),
 				     query->traffic_class);
 		break;
+	case IPOIB_SA_FIND:
+		ipoib_sa_encode_find(&mad, &query->gid);
+		break;
 	case IPOIB_SA_LIST:
 	case IPOIB_SA_LIST_OWN:
 		ipoib_sa_encode_list(&mad, query->kind == IPOIB_SA_LIST_OWN ? own_gid : NULL);
 		break;
 	case IPOIB_SA_SUBSCRIBE:
 	case IPOIB_SA_UNSUBSCRIBE:
-		ipoib_sa_encode_subscription(&mad, query->kind == IPOIB_SA_SUBSCRIBE);
+		ipoib_sa_encode_subscription(&mad, query->trap, query->kind == IPOIB_SA_SUBSCRIBE);
 		break;
 	}
 	send_request(umad, request, &mad);
@@ -278,7 +286,7 @@ ipoib_sa_umad_close(struct ipoib_sa_umad *umad)
 		return;
 	while ((group = LIST_FIRST(&session->groups.all)) != NULL) {
 		const union ibv_gid mgid = group->mgid;
-		unsigned int states = kernel_may_be_member(session, &mgid) ? 0 : group->by_umad;
+		unsigned int states = safe_to_leave(session, &mgid, group->by_umad);
 		struct umad_sa_packet mad;
 
 		ipoib_sa_group_set(&session->groups, group, 0, 0);

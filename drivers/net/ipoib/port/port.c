@@ -56,9 +56,15 @@ leave_done(void *arg, const union ibv_gid *mgid)
 }
 
 static void
-groups_found(void *priv, const union ibv_gid *mgids, unsigned int count)
+group_news(void *priv, enum ipoib_sa_news news, const union ibv_gid *mgids, unsigned int count)
 {
-	ipoib_mcast_groups_found(&((struct ipoib_priv *)priv)->mcast, mgids, count);
+	ipoib_mcast_group_news(&((struct ipoib_priv *)priv)->mcast, news, mgids, count);
+}
+
+static void
+probe_done(void *priv, const union ibv_gid *mgid, bool exists)
+{
+	ipoib_mcast_probe_done(&((struct ipoib_priv *)priv)->mcast, mgid, exists);
 }
 
 static void
@@ -77,7 +83,8 @@ static const struct ipoib_sa_client sa_client = {
 	.path_done = path_done,
 	.join_done = join_done,
 	.leave_done = leave_done,
-	.groups_found = groups_found,
+	.group_news = group_news,
+	.probe_done = probe_done,
 	.reset = memberships_lost,
 	.refresh = refresh_memberships,
 };

@@ -25,7 +25,11 @@ enum ipoib_reason {
 	IPOIB_FOR_IGMP_MLD = 1 << 2, /* IGMP, MLD or ND revealed it. */
 	IPOIB_FOR_API = 1 << 3,
 	IPOIB_FOR_ALLMULTI = 1 << 4,
+	IPOIB_FOR_MAC_FOUND = 1 << 5, /* It exists, and has a MAC of the list. */
 };
+
+/* The reasons that hold only while others keep the group alive. */
+#define IPOIB_FOR_FOUND (IPOIB_FOR_ALLMULTI | IPOIB_FOR_MAC_FOUND)
 
 TAILQ_HEAD(ipoib_group_list, ipoib_group);
 
@@ -51,7 +55,7 @@ struct ipoib_group {
 	bool sending;	    /* Packets have gone to it lately. */
 	bool was_usable;    /* A burst may still be reading its former address vector. */
 	bool made_room;	    /* Another group was left for it. */
-	bool listed;	    /* A MAC of the list implies it. */
+	bool listed;	    /* The SA's table names it, so a refused join is a failure. */
 };
 
 struct ipoib_groups {

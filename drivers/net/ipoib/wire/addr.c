@@ -88,28 +88,42 @@ ipoib_mgid_from_ip(struct ipoib_link_id link, const struct ipoib_ip *ip)
 				  : ipoib_mgid_from_ipv6(link, ip->bytes);
 }
 
+bool
+ipoib_mac_is_ip_group(const struct rte_ether_addr *mac)
+{
+	const uint8_t *b = mac->addr_bytes;
+
+	return (b[0] == 0x33 && b[1] == 0x33) ||
+	       (b[0] == 0x01 && b[1] == 0x00 && b[2] == 0x5e && (b[3] & 0x80) == 0);
+}
+
+union ibv_gid
+ipoib_mgid_from_ipv4_mac(struct ipoib_link_id link, const struct rte_ether_addr *mac,
+			 unsigned int number)
+{
+	const uint8_t *b = mac->addr_bytes;
+	const uint8_t v4[] = {224 | (number >> 1 & 0xf), (number & 1) << 7 | b[3], b[4], b[5]};
+
+	return ipoib_mgid_from_ipv4(link, v4);
+}
+
 unsigned int
 ipoib_mgids_from_mac(struct ipoib_link_id link, const struct rte_ether_addr *mac,
 		     union ibv_gid mgids[IPOIB_MGIDS_PER_MAC])
 {
-	static const uint8_t high_bits[IPOIB_MGIDS_PER_MAC][2] = {{224, 0}, {239, 0}, {239, 0x80}};
+	static const uint8_t numbers[IPOIB_MGIDS_PER_MAC] = {0, 30, 31};
 	const uint8_t *b = mac->addr_bytes;
-	struct ipoib_ip group;
+	struct ipoib_ip group = {.bytes = {0xff, 0x02, [LOW32] = b[2], b[3], b[4], b[5]}};
 
-	if (b[0] == 0x33 && b[1] == 0x33) {
-		group = (struct ipoib_ip){.bytes = {0xff, 0x02, [LOW32] = b[2], b[3], b[4], b[5]}};
+	if (!ipoib_mac_is_ip_group(mac))
+		return 0;
+	if (b[0] == 0x33) {
 		if (b[2] == 0xff)
 			group = ipoib_ip_solicited_node(&group);
 		mgids[0] = ipoib_mgid_from_ip(link, &group);
 		return 1;
 	}
-	if (b[0] != 0x01 || b[1] != 0x00 || b[2] != 0x5e || (b[3] & 0x80) != 0)
-		return 0;
-	for (unsigned int i = 0; i < IPOIB_MGIDS_PER_MAC; i++) {
-		const uint8_t v4[] = {high_bits[i][0], high_bits[i][1] | b[3], b[4], b[5]};
-
-		group = ipoib_ip_from_v4(v4);
-		mgids[i] = ipoib_mgid_from_ip(link, &group);
-	}
+	for (unsigned int i = 0; i < IPOIB_MGIDS_PER_MAC; i++)
+		mgids[i] = ipoib_mgid_from_ipv4_mac(link, mac, numbers[i]);
 	return IPOIB_MGIDS_PER_MAC;
 }

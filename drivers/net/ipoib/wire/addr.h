@@ -205,8 +205,16 @@ ipoib_mgid_to_mac(const void *mgid)
 	return IPOIB_MAC_MASK;
 }
 
+/* Whether a MAC stands for IPv4 or IPv6 groups. */
+bool ipoib_mac_is_ip_group(const struct rte_ether_addr *mac);
+
+/* One of the groups of an IPv4 multicast MAC, by the low bits of a number. */
+#define IPOIB_GROUPS_PER_MAC 32
+union ibv_gid ipoib_mgid_from_ipv4_mac(struct ipoib_link_id link, const struct rte_ether_addr *mac,
+				       unsigned int number);
+
 /*
- * The groups that an Ethernet multicast MAC implies; returns how many. A MAC holds fewer bits
+ * The likeliest groups of an Ethernet multicast MAC; returns how many. A MAC holds fewer bits
  * than an MGID: for IPv4 this gives the candidates in 224.0.0.0/9 and 239.0.0.0/8, for IPv6 the
  * solicited-node group or the group with no other bits set.
  */

@@ -16,7 +16,6 @@
 #include <string.h>
 
 #include <infiniband/umad_sa_mcm.h>
-#include <infiniband/umad_sm.h>
 
 #include "wire/addr.h"
 
@@ -144,6 +143,14 @@ ipoib_sa_encode_leave(struct umad_sa_packet *mad, const union ibv_gid *port_gid,
 	       sizeof(record));
 }
 
+void
+ipoib_sa_encode_find(struct umad_sa_packet *mad, const union ibv_gid *mgid)
+{
+	const struct umad_sa_mcmember_record record = member_record(&(union ibv_gid){0}, mgid, 0);
+
+	encode(mad, UMAD_METHOD_GET, UMAD_SA_ATTR_MCMEMBER_REC, MCM(MGID), &record, sizeof(record));
+}
+
 /* The P_Key is no component: OpenSM would compare its membership bit too. */
 void
 ipoib_sa_encode_list(struct umad_sa_packet *mad, const union ibv_gid *member)
@@ -158,14 +165,14 @@ ipoib_sa_encode_list(struct umad_sa_packet *mad, const union ibv_gid *member)
 
 /* All ones stands for any LID, type or producer. */
 void
-ipoib_sa_encode_subscription(struct umad_sa_packet *mad, bool subscribe)
+ipoib_sa_encode_subscription(struct umad_sa_packet *mad, uint16_t trap, bool subscribe)
 {
 	const struct inform_info info = {
 		.lid_range_begin = UINT16_MAX,
 		.is_generic = 1,
 		.subscribe = subscribe,
 		.type = UINT16_MAX,
-		.trap_number = htobe16(UMAD_SM_MGID_CREATED_TRAP),
+		.trap_number = htobe16(trap),
 		.qpn_resp_time = htobe32(1 << 8 | REPORT_RESP_TIME),
 		.producer_type = htobe32(0xffffff),
 	};
@@ -299,18 +306,21 @@ is_ipoib_group(const union ibv_gid *mgid, uint16_t pkey)
 	       (ipoib_sa_mgid_pkey(mgid) | IPOIB_PKEY_FULL) == (pkey | IPOIB_PKEY_FULL);
 }
 
-bool
-ipoib_sa_decode_new_group(const struct umad_sa_packet *mad, uint16_t pkey, union ibv_gid *mgid)
+uint16_t
+ipoib_sa_decode_group_report(const struct umad_sa_packet *mad, uint16_t pkey, union ibv_gid *mgid)
 {
 	struct notice notice;
+	uint16_t trap;
 
 	memcpy(&notice, mad->data, sizeof(notice));
 	memcpy(mgid, notice.gid, sizeof(*mgid));
-	return mad->mad_hdr.method == UMAD_METHOD_REPORT &&
-	       mad->mad_hdr.attr_id == htobe16(UMAD_ATTR_NOTICE) &&
-	       (be32toh(notice.generic_type_producer) & NOTICE_IS_GENERIC) &&
-	       notice.trap_number == htobe16(UMAD_SM_MGID_CREATED_TRAP) &&
-	       is_ipoib_group(mgid, pkey);
+	trap = be16toh(notice.trap_number);
+	if (mad->mad_hdr.method != UMAD_METHOD_REPORT ||
+	    mad->mad_hdr.attr_id != htobe16(UMAD_ATTR_NOTICE) ||
+	    !(be32toh(notice.generic_type_producer) & NOTICE_IS_GENERIC) ||
+	    !is_ipoib_group(mgid, pkey))
+		return 0;
+	return trap == UMAD_SM_MGID_CREATED_TRAP || trap == UMAD_SM_MGID_DESTROYED_TRAP ? trap : 0;
 }
 
 static int

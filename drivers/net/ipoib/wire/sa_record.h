@@ -13,6 +13,7 @@
 
 #include <infiniband/sa.h>
 #include <infiniband/umad_sa.h>
+#include <infiniband/umad_sm.h>
 #include <infiniband/verbs.h>
 
 #include "wire/path_record.h"
@@ -26,11 +27,13 @@ void ipoib_sa_encode_join(struct umad_sa_packet *mad, const union ibv_gid *port_
 			  const struct ipoib_path *like);
 void ipoib_sa_encode_leave(struct umad_sa_packet *mad, const union ibv_gid *port_gid,
 			   const union ibv_gid *mgid, uint8_t state);
+/* Asks for one group, without joining it. */
+void ipoib_sa_encode_find(struct umad_sa_packet *mad, const union ibv_gid *mgid);
 /* Asks for the groups that have a port as a member, or with NULL for all groups. */
 void ipoib_sa_encode_list(struct umad_sa_packet *mad, const union ibv_gid *member);
 
-/* Asks for a Report whenever a multicast group is created, or ends that. */
-void ipoib_sa_encode_subscription(struct umad_sa_packet *mad, bool subscribe);
+/* Asks for a Report of each trap of one number, or ends that. */
+void ipoib_sa_encode_subscription(struct umad_sa_packet *mad, uint16_t trap, bool subscribe);
 
 /* Whether a MAD of len bytes responds to a request, by all that their headers say. */
 bool ipoib_sa_answers(const struct umad_hdr *request, const struct umad_hdr *answer, size_t len);
@@ -51,9 +54,10 @@ int ipoib_sa_decode_join(const struct umad_sa_packet *mad, const union ibv_gid *
 int ipoib_sa_decode_list(const struct umad_sa_packet *mad, size_t len, uint16_t pkey,
 			 union ibv_gid **mgids, unsigned int *count);
 
-/* Takes any MAD. Returns whether it reports a new IPoIB group in the partition. */
-bool ipoib_sa_decode_new_group(const struct umad_sa_packet *mad, uint16_t pkey,
-			       union ibv_gid *mgid);
+/* Takes any MAD. Returns the trap by which it reports that an IPoIB group of the partition was
+ * created or deleted, or else 0. */
+uint16_t ipoib_sa_decode_group_report(const struct umad_sa_packet *mad, uint16_t pkey,
+				      union ibv_gid *mgid);
 
 struct ipoib_path ipoib_sa_path_from_record(const struct ibv_path_record *record);
 
