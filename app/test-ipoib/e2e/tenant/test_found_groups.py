@@ -117,6 +117,24 @@ def test_a_found_group_goes_when_the_port_itself_was_its_last_real_member(bed, b
     assert_hears(listener, talker, group)
 
 
+@pytest.mark.parametrize("back_end", ["umad", "rdmacm"])
+def test_the_last_member_that_leaves_and_goes_on_sending_is_heard(bed, back_end):
+    talker, listener = bed.port(HOSTS[back_end]), bed.port("h2")
+    group = "239.6.7.1"
+    talker.join(group)
+    talker.send_to(group, packets.udp("10.0.0.2", group))
+    talker.wait_xstat("rx_drop_own_multicast", poll=True)
+    joins = talker.xstats()["group_joins"]
+    talker.leave(group)
+    talker.wait_xstat("group_joins", joins + 1)
+    listener.join(group)
+    assert packets.mgid(group) in bed.lab.groups(HOSTS[back_end])
+    assert_hears(listener, talker, group)
+    talker.close()
+    listener.close()
+    wait_for(lambda: packets.mgid(group) not in bed.lab.groups(), "the group to be deleted")
+
+
 @pytest.mark.parametrize("back_end", HOSTS)
 def test_an_added_mac_finds_its_group_and_again_after_a_restart_of_the_sm(bed, back_end):
     listener, talker = bed.port(HOSTS[back_end]), bed.port("h2")

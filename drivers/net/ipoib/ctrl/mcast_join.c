@@ -239,6 +239,11 @@ advance(struct ipoib_mcast *mcast, struct ipoib_group *group)
 {
 	unsigned int state = wanted_state(group);
 	bool receive = group->reasons != 0 && mcast->link->started;
+	/*
+	 * When a group's only member leaves as a full one and stays as a sender, OpenSM's
+	 * osm_mgrp_remove_port() ends both memberships, and never deletes the group.
+	 */
+	bool leave_first = state == IPOIB_JOIN_SEND_ONLY && (group->member & IPOIB_JOIN_FULL);
 	/* A failure is remembered until its back-off has passed. */
 	bool waiting = group->wait.due != 0 && mcast->broadcast != NULL;
 
@@ -252,7 +257,7 @@ advance(struct ipoib_mcast *mcast, struct ipoib_group *group)
 	else if (receive && (group->member & state) && group->attached != group->path.dlid &&
 		 attach(mcast, group) != 0)
 		back_off(mcast, group);
-	else if (state != 0 && (!(group->member & state) || group->stale))
+	else if (state != 0 && !leave_first && (!(group->member & state) || group->stale))
 		enqueue(mcast, group, join_queue(group));
 	else if ((group->member & ~state) != 0)
 		enqueue(mcast, group, IPOIB_QUEUE_LEAVE);
