@@ -54,13 +54,9 @@ publish_locked(struct ipoib_priv *priv)
 		rxq->own.isolated = priv->flows.isolated;
 		rxq->inbox = priv->flows.inboxes[i];
 		rxq->own.inboxes = priv->flows.inboxes;
-		rxq->own.one_of_several = priv->nb_rxqs > 1 && rxq->handover == NULL;
+		rxq->own.nb_receivers = rxq->handover == NULL ? priv->nb_rxqs : 1;
 		ipoib_rxq_choose_passes(rxq);
 		ipoib_gate_leave(&rxq->own.gate);
-	}
-	for (unsigned int i = 0; priv->flows.rules.count == 0 && i < priv->nb_rxqs; i++) {
-		if (priv->flows.inboxes[i] != NULL)
-			IPOIB_RELEASE(priv->flows.inboxes[i]->closed, true);
 	}
 }
 
@@ -72,9 +68,20 @@ publish(struct ipoib_priv *priv)
 	ipoib_unlock();
 }
 
+/* Once the last rule is gone, each queue empties its inbox and returns to its plain burst. */
+static void
+publish_removal(struct ipoib_priv *priv)
+{
+	publish(priv);
+	for (unsigned int i = 0; priv->flows.rules.count == 0 && i < priv->nb_rxqs; i++) {
+		if (priv->flows.inboxes[i] != NULL)
+			IPOIB_RELEASE(priv->flows.inboxes[i]->closed, true);
+	}
+}
+
 /*
  * Under rx_spread=peer, opens the way to each of these running queues. Returns how many were not
- * open. Others can fill those at once, and their own queues empty them once they are published.
+ * open. Those must be published before a rule sends to them.
  */
 static int
 open_inboxes(struct ipoib_priv *priv, uint64_t queues)
@@ -215,19 +222,21 @@ flow_create(struct rte_eth_dev *dev, const struct rte_flow_attr *attr,
 	if (read_rule(dev, attr, items, actions, &request, error) != 0)
 		return NULL;
 	opened = open_inboxes(priv, request.queues);
+	if (opened > 0)
+		publish(priv);
 	flow = opened >= 0 ? new_flow(priv, &request) : NULL;
 	if (flow == NULL || ipoib_flow_rules_add(&flows->rules, &flow->rule) != 0) {
 		if (flow != NULL)
 			free_flow(flows, flow);
-		publish(priv);
+		publish_removal(priv);
 		fail(error, ENOMEM, "there is no memory for the rule: give EAL more");
 		return NULL;
 	}
 	flows->serial++;
-	if (opened > 0 || flows->rules.index != former)
+	if (flows->rules.index != former) {
 		publish(priv);
-	if (flows->rules.index != former)
 		rte_free(former);
+	}
 	return flow;
 }
 
@@ -251,7 +260,7 @@ flow_destroy(struct rte_eth_dev *dev, struct rte_flow *flow, struct rte_flow_err
 	if (ret != 0)
 		return ret;
 	ipoib_flow_rules_remove(&priv->flows.rules, &flow->rule);
-	publish(priv);
+	publish_removal(priv);
 	if (priv->flows.rules.index != former)
 		rte_free(former);
 	free_flow(&priv->flows, flow);
@@ -277,7 +286,7 @@ flow_flush(struct rte_eth_dev *dev, struct rte_flow_error *error __rte_unused)
 	const struct ipoib_flow_rules former = priv->flows.rules;
 
 	priv->flows.rules = (struct ipoib_flow_rules){};
-	publish(priv);
+	publish_removal(priv);
 	free_rules(priv, &former);
 	return 0;
 }

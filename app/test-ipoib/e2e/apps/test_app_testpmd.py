@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness import packets
+from harness import manual, packets
 from harness.wait import wait_for
 
 A, B = "10.0.0.1", "10.0.0.2"
@@ -72,6 +72,27 @@ def test_modes_that_only_send_or_only_receive(beside_a_peer):
     for _ in range(20):
         to_testpmd(peer, packets.udp(B, A, size=1000))
     wait_for(lambda: pmd.xstats()["rx_good_bytes"] >= 20 * 1014, "the packets")
+
+
+def test_flow_commands(bed):
+    peer = bed.port("h2", ip=B)
+    pmd = bed.testpmd("h1", "--rxq=2", "--txq=2", "--disable-rss", ip=A)
+    pmd.wait_link()
+    for line in (*manual.commands("flow", "flow create"),
+                 "flow create 0 ingress pattern eth / ipv4 src is 10.9.0.0 src prefix 16 / end "
+                 "actions drop / end",
+                 "flow create 0 priority 1 ingress pattern eth / ipv6 / tcp / end "
+                 "actions mark id 3 / rss / end"):
+        assert "created" in pmd.command(line)
+    assert "item VLAN is not supported" in pmd.command(
+        "flow validate 0 ingress pattern eth / vlan / end actions drop / end")
+    forwarding(pmd, "rxonly")
+    for source in "10.9.1.1", B:
+        to_testpmd(peer, packets.udp(source, A, dport=53 if source == B else 54))
+    wait_for(lambda: pmd.xstats()["rx_q1_packets"] == 1, "the query")
+    assert pmd.xstats()["rx_drop_by_rule"] == 1
+    assert re.search(r"hits: 1\b", pmd.command("flow query 0 0 count"))
+    assert "destroyed" in pmd.command("flow destroy 0 rule 0")
 
 
 def test_icmpecho_answers_linux_with_no_device_argument(subnet, linux):

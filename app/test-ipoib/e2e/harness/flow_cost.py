@@ -5,7 +5,6 @@
 
 import ipaddress
 import random
-import statistics
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -143,8 +142,8 @@ class _Subject(cost.Subject):
 def added(bed: Bed, sets: Iterable[RuleSet], counts: Sequence[int], path: str,
           keep: Optional[Path] = None) -> Added:
     """"hits" are flows that rules were made for. "others" are any of the site's, and mostly miss.
-    Each sample has new ones, and the median is taken against such traffic before the first
-    rule. The count 0 is added, for the port once its rules are gone."""
+    Both are compared with such traffic before the first rule, by the least of a few samples.
+    The count 0 is added, for the port once its rules are gone."""
     labels: dict[tuple[str, int, str], list[str]] = {}
     with tempfile.TemporaryDirectory() as folder:
         out_file = (keep or Path(folder)) / "callgrind.out"
@@ -162,15 +161,15 @@ def added(bed: Bed, sets: Iterable[RuleSet], counts: Sequence[int], path: str,
                 for kind in ["hits"] * (count > 0) + ["others"]:
                     names = [f"{number}/{count}/{kind}/{n}" for n in range(cost.SAMPLES)]
                     labels[each.name, count, kind] = names
+                    batch = [rand.choice(flows[:count]) if kind == "hits"
+                             else _random_flow(rand, each.ipv6) for _ in range(cost.BATCH)]
                     for name in ["warm-up"] * (count == UNUSED) + names:
-                        subject.receive([rand.choice(flows[:count]) if kind == "hits"
-                                         else _random_flow(rand, each.ipv6)
-                                         for _ in range(cost.BATCH)], name)
+                        subject.receive(batch, name)
                 flow.call(subject.port, "flush")
         agent.clean_up()
         agent.close()
         parts = callgrind.read(out_file).parts
-    each_packet = {key: statistics.median(parts[name] for name in names) / cost.BATCH
+    each_packet = {key: min(parts[name] for name in names) / cost.BATCH
                    for key, names in labels.items()}
     return {key: value - each_packet[key[0], UNUSED, "others"]
             for key, value in each_packet.items() if key[1] != UNUSED}

@@ -7,9 +7,11 @@ import json
 
 import pytest
 
-from harness import cost
+from harness import cost, flow_cost
 
 MARGIN = 1.05
+# What 1,000 flow rules add, for the sets that miss their target.
+RULES_RECORDED = {"Access list: COUNT, DROP": 204, "Access list: COUNT, DROP, IPv6": 276}
 
 
 @pytest.fixture
@@ -61,3 +63,16 @@ def test_a_full_subnet_costs_at_most_a_fifth_more(count):
     counts = count([cost.PLAIN, cost.FULL_SUBNET], [path])
     for way in cost.PLAIN.directions:
         assert counts[cost.FULL_SUBNET.name, path, way] <= 1.2 * counts["Plain", path, way]
+
+
+@pytest.mark.parametrize("sets", [
+    pytest.param(flow_cost.SETS[:1], id="connections"),
+    pytest.param(flow_cost.SETS[1:], id="others", marks=pytest.mark.full)])
+def test_rules_keep_their_target_and_cost_nothing_once_gone(make_bed, recorded, sets):
+    bed = make_bed(hosts=1, partitions=cost.PARTITIONS)
+    for (name, count, _), added in flow_cost.added(bed, sets, [1, 1000], cost.paths()[0]).items():
+        if count == 0:
+            assert abs(added) < 1, name
+        else:
+            most = max(flow_cost.TARGET, MARGIN * RULES_RECORDED.get(name, 0))
+            assert 0 < added <= most, (name, count)

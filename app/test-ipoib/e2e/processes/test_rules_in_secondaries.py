@@ -8,6 +8,7 @@ import errno
 import pytest
 
 from harness import flow, packets
+from harness.port import pump
 
 A, B = "10.0.0.1", "10.0.0.2"
 
@@ -41,3 +42,13 @@ def test_it_follows_the_rules_and_may_die_among_them(bed, family, spread):
     flow.call(port, "destroy", flow=rule)
     peer.send_to(port, moved)
     assert [(m.queue, m.mark) for m in port.receive()] == [(0, -1)]
+
+
+def test_its_rule_wakes_a_queue_on_which_the_primary_sleeps(bed, family):
+    port = bed.port(family.primary, rx_queues=2, tx_queues=2, rx_interrupts=True, rx_spread="peer")
+    peer = bed.port("h2")
+    flow.create(port, [flow.IPV4], [flow.queue(1)])
+    family.secondary(port).echo(0, thread=True)
+    port.echo(1, interrupts=True)
+    pump(peer.generate(port), peer.sink(), 64, window=1)
+    assert port.xstats()["rx_handed_over"] == port.xstats()["tx_q1_packets"] >= 64

@@ -101,6 +101,53 @@ def test_a_mark_with_default_rss_leaves_each_flow_on_its_queue(bed):
         (m.queue, m.rss, 5) for m in before]
 
 
+def test_each_server_address_has_a_queue_and_arp_stays_on_the_first(ends, wire):
+    """As dperf steers, on a port without RSS."""
+    port, node = ends[1], wire.node()
+    flow.call(port, "flush")
+    for n in range(4):
+        flow.create(port, [flow.eth(), flow.ipv4(dst=f"10.1.0.{n}")], [queue(n)])
+        flow.create(port, [flow.eth(), flow.ipv6(src=f"fd01::{n}")], [queue(n)])
+    for n in range(4):
+        node.send(port, packets.tcp(A, f"10.1.0.{n}"), packets.tcp(f"fd01::{n}", B6),
+                  packets.arp(1, node.address, node.ip, f"10.1.0.{n}"))
+        assert sorted((m.ether_type, m.queue) for m in port.receive(3)) == [
+            (packets.IPV4, n), (packets.ARP, 0), (packets.IPV6, n)]
+
+
+def test_an_isolated_service_is_hashed_in_both_directions_and_gets_arp(bed, wire, spread):
+    """As F-Stack steers."""
+    port, node = bed.plug("h1"), wire.node()
+    flow.call(port, "isolate")
+    port.setup(4).start()
+    symmetric = bytes.fromhex("6d5a") * 20
+    for ports in flow.tcp(dport=80), flow.tcp(sport=80):
+        flow.create(port, [IPV4, ports], [rss(0, 1, 2, 3, types=Rss.IPV4_TCP, key=symmetric)])
+    flow.create(port, [flow.eth(ether_type=packets.ARP)], [queue(0)])
+    used = set()
+    for other in range(40000, 40016):
+        node.send(port, packets.tcp(A, B, sport=other, dport=81),
+                  packets.tcp(A, B, sport=other, dport=80),
+                  packets.tcp(B, A, sport=80, dport=other))
+        there, back = port.receive(2)
+        assert there.queue == back.queue == there.rss % 4
+        used.add(there.queue)
+    node.send(port, packets.arp(1, node.address, node.ip, B))
+    assert [(m.ether_type, m.queue) for m in port.receive()] == [(packets.ARP, 0)]
+    assert (len(used), port.xstats()["rx_drop_isolated"]) == (4, 16)
+
+
+def test_a_long_burst_keeps_its_order_where_rules_take_packets_out(ends):
+    a, b = ends
+    flow.create(b, [flow.udp(dport=(1, 3))], [queue(1)])
+    flow.create(b, [flow.udp(dport=(2, 3))], [DROP])
+    sent = [to_port(1000 + n) for n in range(200)]
+    a.send_to(b, *sent)
+    assert [m.packet for m in b.receive(100, 0, burst=256)] == [
+        packet for n, packet in enumerate(sent) if n % 4 in (0, 3)]
+    assert [m.packet for m in b.receive(50, 1)] == sent[1::4]
+
+
 def test_arp_and_nd_follow_rules(framing, ends, wire):
     port, node = ends[1], wire.node()
     flow.create(port, [flow.eth(ether_type=packets.ARP)], [queue(2)])

@@ -357,7 +357,8 @@ check_packet(struct ipoib_receiver *rx)
 	const struct rule *found = NULL;
 	uint32_t mark = 0, marked;
 	bool dropped;
-	uint8_t queue;
+	struct ipoib_lane lanes[QUEUES];
+	unsigned int queue;
 
 	for (unsigned int i = 0; i < nb_rules && found == NULL; i++) {
 		if (!matches(rules[i], &p))
@@ -370,17 +371,19 @@ check_packet(struct ipoib_receiver *rx)
 	rx->flows = set.index;
 	rx->isolated = one_in(4);
 	dropped = found != NULL ? found->fate == RTE_FLOW_ACTION_TYPE_DROP : rx->isolated;
-	TEST_ASSERT_EQUAL(ipoib_rx_apply_rules(rx, &m, 1, &queue, HOME), !dropped, "wrong fate");
+	queue = found != NULL && found->fate == RTE_FLOW_ACTION_TYPE_QUEUE ? found->serial % QUEUES
+									   : HOME;
+	for (unsigned int i = 0; i < QUEUES; i++)
+		lanes[i].next = lanes[i].staged;
+	ipoib_rx_apply_rules(rx, &m, 1, lanes, &lanes[HOME]);
+	for (unsigned int i = 0; i < QUEUES; i++)
+		TEST_ASSERT_EQUAL(lanes[i].next - lanes[i].staged, (!dropped && i == queue),
+				  "queue %u is wrong", i);
 	if (dropped)
 		return TEST_SUCCESS;
 	marked = m->ol_flags & RTE_MBUF_F_RX_FDIR_ID ? m->hash.fdir.hi : 0;
 	rte_pktmbuf_free(m);
 	TEST_ASSERT_EQUAL(marked, mark, "mark %u, not %u", marked, mark);
-	TEST_ASSERT_EQUAL(queue,
-			  (found != NULL && found->fate == RTE_FLOW_ACTION_TYPE_QUEUE
-				   ? found->serial % QUEUES
-				   : HOME),
-			  "wrong queue");
 	return TEST_SUCCESS;
 }
 
@@ -392,7 +395,7 @@ run_seed(void)
 	const unsigned int most = ONE_OF(3, 30, MAX_RULES);
 
 	rx.conf.native = native = one_in(4);
-	rx.one_of_several = one_in(2);
+	rx.nb_receivers = ONE_OF(1, QUEUES);
 	narrow = !one_in(4);
 	variety = ONE_OF(0x01, 0x81, 0xff);
 	for (unsigned int step = 0; step < 1500 || nb_rules > 0; step++) {
@@ -437,7 +440,8 @@ test_the_work_of_building_grows_with_the_rules_and_no_faster(void)
 		if (i < COUNT) {
 			rule->rank = COUNT - i;
 			rule->families = RTE_BIT32(IPOIB_FLOW_IPV4);
-			pattern->mask.words[1] = rte_rand() & rte_rand() & rte_rand();
+			for (unsigned int bit = 0; bit < 64; bit++)
+				pattern->mask.words[1] |= one_in(8) ? RTE_BIT64(bit) : 0;
 			pattern->values[1] = rte_rand() & pattern->mask.words[1];
 			TEST_ASSERT_SUCCESS(add_to_set(rule), "rule %u is refused", i);
 		} else {

@@ -340,7 +340,7 @@ add_rules(struct ipoib_flow_rules *rules, struct ipoib_flow_rule *rule,
 	inboxes[1] = ipoib_inbox_create(&neighbour, 2);
 	rxq->own.inboxes = inboxes;
 	rxq->own.flows = rules->index;
-	rxq->own.one_of_several = true;
+	rxq->own.nb_receivers = 2;
 	ipoib_rxq_choose_passes(rxq);
 }
 

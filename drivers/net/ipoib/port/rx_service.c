@@ -94,11 +94,12 @@ ipoib_rx_service_run(struct ipoib_priv *priv)
 static bool
 is_quiet(const struct ipoib_rxq *rxq, uint64_t *seen)
 {
+	const uint64_t *traffic = IPOIB_LOAD(rxq->own.traffic);
 	uint64_t before = *seen;
 
 	if (rxq->rx != &rxq->own)
 		return false;
-	*seen = IPOIB_LOAD(rxq->own.traffic[IPOIB_RX_PACKETS]);
+	*seen = IPOIB_LOAD(traffic[IPOIB_RX_PACKETS]);
 	return *seen == before;
 }
 

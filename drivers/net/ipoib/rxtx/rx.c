@@ -67,7 +67,7 @@ ipoib_rxq_choose_passes(struct ipoib_rxq *rxq)
 	struct ipoib_receiver *rx = &rxq->own;
 
 	rx->steers = rx->flows != NULL || rx->isolated || rxq->inbox != NULL;
-	rx->traffic = rx->steers || rx->spread != NULL ? rx->drained : rx->counters;
+	IPOIB_STORE(rx->traffic, rx->steers || rx->spread != NULL ? rx->drained : rx->counters);
 	rx->plain = rxq->started && rx->nb_rings == 1 && !rx->conf.bridging && rx->rss == NULL &&
 		    rxq->checksums == 0 && !rx->steers;
 }

@@ -86,8 +86,8 @@ struct ipoib_receiver {
 	const struct ipoib_flow_index *flows; /* NULL without a rule. */
 	struct ipoib_inbox *const *inboxes;   /* Of all queues. */
 	bool isolated;
-	bool steers;	     /* The rules' pass runs. */
-	bool one_of_several; /* The port has other receivers. */
+	bool steers;	      /* The rules' pass runs. */
+	uint8_t nb_receivers; /* Of the port. */
 	/* The traffic, if not all of it is for the receiver's own queue. */
 	uint64_t drained[IPOIB_NB_RX_COUNTERS];
 
@@ -267,11 +267,11 @@ bool ipoib_rxq_inject(struct ipoib_rxq *rxq, const struct ipoib_conf *conf,
 		      rte_be16_t type, const void *packet, uint32_t len);
 
 /*
- * rxtx/rx_flow.c. Applies the rules and hashes, inside the gate. Returns how many packets are left,
- * and gives each its queue: "home", if neither a rule nor rx_spread=flow picks one.
+ * rxtx/rx_flow.c. Applies the rules and hashes, inside the gate, and puts each packet that is left
+ * into its queue's lane. One that no rule moves goes to "home" or, if that is NULL, by its hash.
  */
-size_t ipoib_rx_apply_rules(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n,
-			    uint8_t *queues, unsigned int home);
+void ipoib_rx_apply_rules(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n,
+			  struct ipoib_lane *lanes, struct ipoib_lane *home);
 
 /* rxtx/rx_spread.c. These hand packets to their queues, inside the gate. */
 

@@ -10,7 +10,7 @@
 
 #define UDP_LEN 8
 
-/* The length of a whole header of a protocol, beyond UDP's. */
+/* How much of a protocol's header must be there for an item to match it. */
 static inline uint32_t
 l4_len(uint8_t proto)
 {
@@ -18,7 +18,7 @@ l4_len(uint8_t proto)
 }
 
 /* By protocol, the least length field with which patterns read a packet where it lies. */
-static const uint32_t least_payload[2][256] = {
+static const uint32_t least_length[2][256] = {
 	{
 		[0 ... IPPROTO_TCP - 1] = IPOIB_IPV4_LEN + UDP_LEN,
 		[IPPROTO_TCP] = IPOIB_IPV4_LEN + sizeof(struct rte_tcp_hdr),
@@ -49,14 +49,14 @@ ipv4_fragment(const uint8_t *ip, uint16_t bits)
 	return ipoib_load16(IPOIB_FIELD(ip, rte_ipv4_hdr, fragment_offset)) & htobe16(bits);
 }
 
-/* Whether a packet looks as patterns see it. Its first mbuf holds the headers of such a one. */
+/* Whether a packet already looks as patterns see it. Such headers lie in the first mbuf. */
 static __rte_always_inline bool
 is_usual(const uint8_t *ip, bool v6)
 {
 	if (!v6 && (unlikely(ip[0] != RTE_IPV4_VHL_DEF) ||
 		    unlikely(ipv4_fragment(ip, RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK))))
 		return false;
-	return likely(length_field(ip, v6) >= least_payload[v6][ip[ipoib_flow_proto_offset(v6)]]);
+	return likely(length_field(ip, v6) >= least_length[v6][ip[ipoib_flow_proto_offset(v6)]]);
 }
 
 /* For such a packet, none of whose bits is set. */
@@ -78,18 +78,18 @@ skip_extensions(const struct rte_mbuf *m, uint32_t end, uint32_t *at, uint8_t *p
 	while (ipoib_flow_is_extension(*proto) && !(bits & IPOIB_FLOW_LATER_FRAGMENT)) {
 		struct ip6_frag copy;
 		const uint8_t *header;
+		size_t len = 0;
 
 		if (*proto == IPPROTO_FRAGMENT)
 			bits |= IPOIB_FLOW_FRAGMENT | IPOIB_FLOW_NO_L4;
 		if (*at + sizeof(copy) > end)
 			return bits | IPOIB_FLOW_NO_L4;
 		header = rte_pktmbuf_read(m, *at, sizeof(copy), &copy);
-		if (*proto != IPPROTO_FRAGMENT)
-			*at += *IPOIB_FIELD(header, ip6_ext, ip6e_len) * sizeof(copy);
-		else if (ipoib_load16(IPOIB_FIELD(header, ip6_frag, ip6f_offlg)) & IP6F_OFF_MASK)
+		if (*proto == IPPROTO_FRAGMENT &&
+		    (ipoib_load16(IPOIB_FIELD(header, ip6_frag, ip6f_offlg)) & IP6F_OFF_MASK))
 			bits |= IPOIB_FLOW_LATER_FRAGMENT;
-		*at += sizeof(copy);
-		*proto = *IPOIB_FIELD(header, ip6_ext, ip6e_nxt);
+		*proto = rte_ipv6_get_next_ext(header, *proto, &len);
+		*at += len;
 	}
 	return bits;
 }
@@ -123,7 +123,7 @@ view_ip(const struct rte_mbuf *m, uint32_t l2_len, bool v6, uint8_t *ip)
 }
 
 /* A lookup for any frame. */
-static const struct ipoib_flow_entry *
+static __rte_noinline const struct ipoib_flow_entry *
 look_up(const struct ipoib_receiver *rx, const struct rte_mbuf *m)
 {
 	const uint32_t l2_len = ipoib_conf_l2_len(&rx->conf);
@@ -145,11 +145,11 @@ look_up(const struct ipoib_receiver *rx, const struct rte_mbuf *m)
 
 static __rte_always_inline const struct ipoib_flow_entry *
 find_rule(const struct ipoib_receiver *rx, const struct ipoib_flow_index *index,
-	  const struct rte_mbuf *m, uint32_t l2_len)
+	  const struct rte_mbuf *m, size_t l2_len)
 {
 	const uint8_t *ip = rte_pktmbuf_mtod_offset(m, const uint8_t *, l2_len);
 
-	if (RTE_ETH_IS_IPV4_HDR(m->packet_type)) {
+	if (likely(RTE_ETH_IS_IPV4_HDR(m->packet_type))) {
 		if (is_usual(ip, false))
 			return ipoib_flow_lookup(&index->families[IPOIB_FLOW_IPV4],
 						 key_in_place(ip, false));
@@ -163,30 +163,13 @@ find_rule(const struct ipoib_receiver *rx, const struct ipoib_flow_index *index,
 static __rte_always_inline void
 count(const struct ipoib_receiver *rx, struct ipoib_flow_count *count, const struct rte_mbuf *m)
 {
-	if (rx->one_of_several) {
+	if (rx->nb_receivers > 1) {
 		rte_atomic_fetch_add_explicit(&count->hits, 1, rte_memory_order_relaxed);
 		rte_atomic_fetch_add_explicit(&count->bytes, m->pkt_len, rte_memory_order_relaxed);
 	} else {
 		IPOIB_STORE(count->hits, count->hits + 1);
 		IPOIB_STORE(count->bytes, count->bytes + m->pkt_len);
 	}
-}
-
-static __rte_always_inline void
-mark_and_count(const struct ipoib_receiver *rx, const struct ipoib_flow_actions *actions,
-	       struct rte_mbuf *m)
-{
-	/* The mark means nothing without its flag. */
-	m->hash.fdir.hi = actions->mark;
-	m->ol_flags |= actions->ol_flags;
-	if (actions->count != NULL)
-		count(rx, actions->count, m);
-}
-
-static __rte_noinline unsigned int
-hash(const struct ipoib_rss *rss, struct rte_mbuf *m, uint32_t l2_len)
-{
-	return ipoib_rss_apply(rss, m, l2_len);
 }
 
 static __rte_noinline void
@@ -196,41 +179,58 @@ drop(struct ipoib_receiver *rx, struct rte_mbuf *m, enum ipoib_rx_counter reason
 	rte_pktmbuf_free(m);
 }
 
-size_t
-ipoib_rx_apply_rules(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n, uint8_t *queues,
-		     unsigned int home)
+/* Gives a packet the port's hash, which picks its lane if "home" is NULL. */
+static __rte_always_inline struct ipoib_lane *
+usual_lane(const struct ipoib_receiver *rx, struct rte_mbuf *m, uint32_t l2_len,
+	   struct ipoib_lane *lanes, struct ipoib_lane *home)
 {
-	const uint32_t l2_len = ipoib_conf_l2_len(&rx->conf);
+	unsigned int queue;
+
+	if (rx->rss == NULL)
+		return home;
+	queue = ipoib_rss_apply(rx->rss, m, l2_len);
+	return home != NULL ? home : &lanes[queue];
+}
+
+void
+ipoib_rx_apply_rules(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n,
+		     struct ipoib_lane *lanes, struct ipoib_lane *home)
+{
+	const size_t l2_len = ipoib_conf_l2_len(&rx->conf);
 	const struct ipoib_flow_index *index = rx->flows;
-	size_t kept = 0;
 
-	for (struct rte_mbuf **next = pkts, **end = pkts + n; next != end; next++) {
-		struct rte_mbuf *m = *next;
+	for (struct rte_mbuf **end = pkts + n; pkts != end; pkts++) {
+		struct rte_mbuf *m = *pkts;
 		const struct ipoib_flow_entry *entry =
-			index != NULL ? find_rule(rx, index, m, l2_len) : NULL;
-		unsigned int queue = home;
+			likely(index != NULL) ? find_rule(rx, index, m, l2_len) : NULL;
+		const struct ipoib_flow_actions *actions;
+		struct ipoib_lane *lane;
 
-		if (entry != NULL)
-			mark_and_count(rx, &entry->actions, m);
-		if (entry == NULL ? rx->isolated : entry->actions.fate == IPOIB_FLOW_DROP) {
-			drop(rx, m, entry == NULL ? IPOIB_RX_DROP_ISOLATED : IPOIB_RX_DROP_BY_RULE);
+		if (entry == NULL) {
+			if (unlikely(rx->isolated))
+				drop(rx, m, IPOIB_RX_DROP_ISOLATED);
+			else
+				*usual_lane(rx, m, l2_len, lanes, home)->next++ = m;
 			continue;
 		}
-		if (entry != NULL && entry->actions.fate == IPOIB_FLOW_RSS) {
-			queue = hash(entry->actions.rss, m, l2_len);
+		actions = &entry->actions;
+		/* The mark means nothing without its flag. */
+		m->hash.fdir.hi = actions->mark;
+		m->ol_flags |= actions->ol_flags;
+		if (actions->count != NULL)
+			count(rx, actions->count, m);
+		if (actions->fate == IPOIB_FLOW_AS_USUAL) {
+			lane = usual_lane(rx, m, l2_len, lanes, home);
+		} else if (actions->fate == IPOIB_FLOW_QUEUE) {
+			lane = usual_lane(rx, m, l2_len, lanes, &lanes[actions->queue]);
+		} else if (actions->fate == IPOIB_FLOW_RSS) {
+			lane = &lanes[ipoib_rss_apply(actions->rss, m, l2_len)];
 			if (unlikely(!(m->ol_flags & RTE_MBUF_F_RX_RSS_HASH)))
-				queue = entry->actions.rss->reta[0];
+				lane = &lanes[actions->rss->reta[0]];
 		} else {
-			if (rx->rss != NULL) {
-				unsigned int hashed = hash(rx->rss, m, l2_len);
-
-				queue = rx->spread != NULL ? hashed : home;
-			}
-			if (entry != NULL && entry->actions.fate == IPOIB_FLOW_QUEUE)
-				queue = entry->actions.queue;
+			drop(rx, m, IPOIB_RX_DROP_BY_RULE);
+			continue;
 		}
-		queues[kept] = queue;
-		pkts[kept++] = m;
+		*lane->next++ = m;
 	}
-	return kept;
 }

@@ -120,17 +120,6 @@ hand_over(const struct ipoib_spread *spread, struct ipoib_lane *lane)
 		wake(rxq);
 }
 
-static __rte_noinline void
-stage_by_rules(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
-{
-	struct ipoib_lane *lanes = rx->spread->lanes;
-	uint8_t queues[IPOIB_RX_DRAIN];
-
-	n = ipoib_rx_apply_rules(rx, pkts, n, queues, 0);
-	for (size_t i = 0; i < n; i++)
-		*lanes[queues[i]].next++ = pkts[i];
-}
-
 void
 ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 {
@@ -139,7 +128,7 @@ ipoib_rx_spread(struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t n)
 	const struct ipoib_rss *rss = rx->rss;
 
 	if (unlikely(rx->steers)) {
-		stage_by_rules(rx, pkts, n);
+		ipoib_rx_apply_rules(rx, pkts, n, spread->lanes, NULL);
 	} else {
 		for (size_t i = 0; i < n; i++) {
 			struct rte_mbuf *m = pkts[i];
@@ -179,48 +168,26 @@ post(struct ipoib_rxq *from, struct ipoib_inbox *inbox, struct rte_mbuf **staged
 		wake(to);
 }
 
-/* Returns how many packets are for the queue itself. */
-static size_t
-post_to_others(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, const uint8_t *queues, size_t n)
-{
-	struct rte_mbuf *staged[IPOIB_MAX_QUEUES][IPOIB_RX_DRAIN];
-	uint8_t counts[IPOIB_MAX_QUEUES] = {};
-	const unsigned int home = rxq->index;
-	uint64_t others = 0;
-	size_t kept = 0;
-
-	for (size_t i = 0; i < n; i++) {
-		const unsigned int queue = queues[i];
-
-		if (queue == home) {
-			pkts[kept++] = pkts[i];
-		} else {
-			staged[queue][counts[queue]++] = pkts[i];
-			others |= RTE_BIT64(queue);
-		}
-	}
-	for (; others != 0; others &= others - 1) {
-		const unsigned int queue = rte_bsf64(others);
-
-		post(rxq, IPOIB_ACQUIRE(rxq->own.inboxes[queue]), staged[queue], counts[queue]);
-	}
-	return kept;
-}
-
 size_t
 ipoib_rxq_steer(struct ipoib_rxq *rxq, struct rte_mbuf **pkts, size_t n)
 {
 	struct ipoib_receiver *rx = &rxq->own;
-	size_t kept = 0;
+	struct ipoib_lane lanes[IPOIB_MAX_QUEUES], *home = &lanes[rxq->index];
+	struct rte_mbuf **kept = pkts;
 
 	for (size_t done = 0; done < n; done += IPOIB_RX_DRAIN) {
-		size_t part = RTE_MIN(n - done, (size_t)IPOIB_RX_DRAIN);
-		uint8_t queues[IPOIB_RX_DRAIN];
-
-		if (kept != done)
-			memmove(&pkts[kept], &pkts[done], part * sizeof(pkts[0]));
-		part = ipoib_rx_apply_rules(rx, &pkts[kept], part, queues, rxq->index);
-		kept += rx->one_of_several ? post_to_others(rxq, &pkts[kept], queues, part) : part;
+		for (unsigned int i = 0; i < rx->nb_receivers; i++)
+			lanes[i].next = lanes[i].staged;
+		/* What stays closes up where it is. */
+		home->next = kept;
+		ipoib_rx_apply_rules(rx, &pkts[done], RTE_MIN(n - done, (size_t)IPOIB_RX_DRAIN),
+				     lanes, home);
+		kept = home->next;
+		for (unsigned int i = 0; i < rx->nb_receivers; i++) {
+			if (i != rxq->index && lanes[i].next != lanes[i].staged)
+				post(rxq, IPOIB_ACQUIRE(rx->inboxes[i]), lanes[i].staged,
+				     lanes[i].next - lanes[i].staged);
+		}
 	}
-	return kept;
+	return kept - pkts;
 }

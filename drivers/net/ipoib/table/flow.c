@@ -11,8 +11,11 @@
 
 #include "table/flow.h"
 
-/* A bucket takes no more entries that another mask would tell apart. */
-#define MAX_CHAIN 2
+/*
+ * A bucket takes no more entries that another mask would tell apart. Another table costs every
+ * packet as much as two entries cost the few that reach their bucket.
+ */
+#define MAX_CHAIN 4
 /* How many other masks are tried for a table. */
 #define TRIALS 32
 /* Each change pays for building so many entries anew, and so many builds can be saved up for. */

@@ -8,7 +8,8 @@
  * A pattern is a masked comparison of a few words of the frame. The index is a set of hash tables,
  * each with a mask of its own, and a lookup probes them all. A rule may lie in any table whose mask
  * is part of its own, so that many masks need few tables (Daly and Torng's TupleMerge). rte_acl
- * cannot add a rule without building all anew, and rte_hash keeps a function pointer.
+ * and rte_hash cost more for each lookup, and rte_acl must build all anew for each change; see
+ * doc/performance.rst.
  *
  * One thread at a time writes; the datapath reads without a lock, inside a gate.
  */
