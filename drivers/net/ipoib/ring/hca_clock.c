@@ -8,11 +8,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <rdma/mlx5-abi.h>
-
 #include <rte_io.h>
 
 #include "ring/hca.h"
+
+/* The page of a verbs context that libmlx5's mlx5_map_internal_clock() maps. */
+#define CLOCK_PAGE (5 << 8)
 
 /* The kernel withholds the register where pages are larger than 4 KB. */
 const rte_be32_t *
@@ -23,15 +24,15 @@ ipoib_clock_find(struct ibv_context *context)
 	return mlx5dv_query_device(context, &attr) == 0 ? attr.hca_core_clock : NULL;
 }
 
-/* The offset is that of libmlx5's mlx5_map_internal_clock(). */
 const rte_be32_t *
 ipoib_clock_map(const struct ipoib_hca *hca, int fd)
 {
 	const size_t size = getpagesize();
-	void *page = hca->clock != NULL ? mmap(NULL, size, PROT_READ, MAP_SHARED, fd,
-					       (MLX5_IB_MMAP_CORE_CLOCK << 8) * size)
-					: MAP_FAILED;
+	void *page;
 
+	if (hca->clock == NULL)
+		return NULL;
+	page = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, CLOCK_PAGE * size);
 	return page != MAP_FAILED ? RTE_PTR_ADD(page, (uintptr_t)hca->clock % size) : NULL;
 }
 
