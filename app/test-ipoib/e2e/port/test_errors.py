@@ -27,9 +27,9 @@ def bed(bed):
 
 
 def messages(agent):
-    """Without the notice that says which control plane a port has chosen."""
-    return [line for line in agent.log().splitlines()
-            if line.startswith("net_ipoib") and not re.search(r"control=\w+, as ", line)]
+    """Without the notices of every probe: the port's control plane, and its largest MTU."""
+    return [line for line in agent.log().splitlines() if line.startswith("net_ipoib")
+            and not re.search(r"control=\w+, as |the MTU may be up to ", line)]
 
 
 def assert_one_message(agent, *patterns):

@@ -103,7 +103,7 @@ def test_on_an_old_kernel_a_forked_child_gets_no_registered_page(bed, tmp_path):
     """The lab does not claim that its kernel copies pinned pages at a fork, as 5.12 does."""
     # DPDK's mlx4 and mlx5 drivers would prepare libibverbs too, so EAL must not find them.
     plugins = next(Path("/usr/lib").glob("*/dpdk/pmds-*"))
-    for name in "bus_vdev", "mempool_ring":
+    for name in "bus_pci", "bus_vdev", "mempool_ring", "net_bond":
         for file in plugins.glob(f"librte_{name}.so*"):
             shutil.copy(file, tmp_path, follow_symlinks=False)
     hide = f'mount --bind {tmp_path} {plugins} && exec "$@"'
