@@ -52,8 +52,8 @@ def test_as_grout(bed):
     assert port.agent.result("find_device", device=device) == port.id
     port.pool = port.agent.pool(4095, 2048, cache=512, private=64)
     for tx_queues in 2, 4:
-        port.configure(1, tx_queues, rss_hf=Rss.IP | Rss.TCP | Rss.UDP, lsc=True, rx_interrupts=True,
-                       rx_offloads=RxOffload.IPV4_CKSUM | RxOffload.TCP_CKSUM |
+        port.configure(1, tx_queues, rss_hf=Rss.IP | Rss.TCP | Rss.UDP, lsc=True,
+                       rx_interrupts=True, rx_offloads=RxOffload.IPV4_CKSUM | RxOffload.TCP_CKSUM |
                        RxOffload.UDP_CKSUM | RxOffload.VLAN_STRIP)
         port.setup_rx(0, port.pool)
         for queue in range(tx_queues):
