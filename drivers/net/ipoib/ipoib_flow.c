@@ -52,7 +52,7 @@ publish_locked(struct ipoib_priv *priv)
 		ipoib_port_enter_gate(&rxq->own.gate);
 		rxq->own.flows = priv->flows.rules.index;
 		rxq->own.isolated = priv->flows.isolated;
-		rxq->inbox = priv->flows.inboxes[i];
+		IPOIB_STORE(rxq->inbox, priv->flows.inboxes[i]);
 		rxq->own.inboxes = priv->flows.inboxes;
 		rxq->own.nb_receivers = rxq->handover == NULL ? priv->nb_rxqs : 1;
 		ipoib_rxq_choose_passes(rxq);
