@@ -113,6 +113,7 @@ sources = files(
         'rxtx/burst_direct.c',
         'rxtx/burst_verbs.c',
         'rxtx/inbox.c',
+        'rxtx/next_hop.c',
         'rxtx/offload.c',
         'rxtx/rss.c',
         'rxtx/rx.c',

@@ -5,6 +5,7 @@
 /* Hands the datapath's requests to the modules of ctrl/, and runs their sweeps. Control plane. */
 
 #include "port/port.h"
+#include "rxtx/next_hop.h"
 
 /* How often the datapath's marks of use are collected. */
 #define SWEEP_MS 5000u
@@ -39,6 +40,9 @@ peer_has_sent(struct ipoib_priv *priv, const struct ipoib_request *request)
 		return;
 	ipoib_resolver_heard(&priv->resolver, &request->ip);
 	ipoib_claims_heard(&priv->claims, peer, request);
+	/* It has answered a question from our side, and so has learnt who asked. */
+	if (!(request->flags & (IPOIB_REQUEST_F_SOLICIT | IPOIB_REQUEST_F_MULTICAST)))
+		ipoib_next_hop_told(&priv->tables, peer, &request->target);
 	/* A host may have moved from behind the port to the subnet. */
 	local = ipoib_local_ip_find(&priv->tables.local_ips, &request->ip);
 	if (local != NULL && !ipoib_local_ip_is_configured(local))
@@ -80,7 +84,10 @@ application_has_sent(struct ipoib_priv *priv, const struct ipoib_request *reques
 	/* Every ND message but an NS tells (RFC 4861, appendix D). */
 	local = ipoib_local_ip_find(ips, ip);
 	if (local != NULL && neigh && !solicit)
-		local->router = request->flags & IPOIB_REQUEST_F_ROUTER;
+		IPOIB_STORE(local->router, (request->flags & IPOIB_REQUEST_F_ROUTER) != 0);
+	if ((request->flags & IPOIB_REQUEST_F_ROUTER) &&
+	    (request->flags & IPOIB_REQUEST_F_MULTICAST))
+		ipoib_next_hop_advertised(&priv->tables, ip);
 }
 
 static void

@@ -6,6 +6,7 @@
 
 #include <rte_malloc.h>
 
+#include "rxtx/next_hop.h"
 #include "rxtx/rx.h"
 
 int
@@ -177,6 +178,9 @@ ipoib_rx_bridge(const struct ipoib_receiver *rx, struct rte_mbuf **pkts, size_t 
 		local = ipoib_rx_local_ip(rx, frame + RTE_ETHER_HDR_LEN,
 					  RTE_ETH_IS_IPV4_HDR(ptype));
 		mac = local != NULL ? IPOIB_LOAD(local->mac) : 0;
+		if (unlikely(local == NULL || IPOIB_LOAD(local->origin) == IPOIB_LOCAL_IP_SEEN) &&
+		    rx->conf.promiscuous && (ipoib_load64(frame) & IPOIB_MAC_MASK) == rx->conf.mac)
+			mac = ipoib_next_hop(rx->tables, *pkts, mac);
 		if (mac != 0)
 			memcpy(frame, &mac, RTE_ETHER_ADDR_LEN);
 	}

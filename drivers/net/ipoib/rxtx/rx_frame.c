@@ -6,6 +6,7 @@
 
 #include <sys/eventfd.h>
 
+#include "rxtx/next_hop.h"
 #include "rxtx/rx_take.h"
 #include "util/clock.h"
 
@@ -205,6 +206,8 @@ inspect(struct ipoib_receiver *rx, struct ipoib_rq *rq, struct ipoib_arrival *ar
 		return IPOIB_RX_DROP_MALFORMED;
 	if (!ipoib_rx_identify(rx, arrival))
 		return IPOIB_RX_DROP_UNKNOWN_SENDER;
+	if (neigh && arrival->multicast && arrival->neigh.op == IPOIB_NEIGH_SOLICIT)
+		ipoib_next_hop_asked(rx->tables, arrival->from_mac, &arrival->neigh.target_ip);
 	if (neigh && driver_answers(rx, &arrival->neigh))
 		return IPOIB_RX_ANSWERED;
 	*len = translate(rx, arrival, packet, out);

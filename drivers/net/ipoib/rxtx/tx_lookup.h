@@ -33,7 +33,7 @@ destination_ip(const uint8_t *ip, rte_be16_t type)
 
 /* Whether the port knows already where to deliver the answer to a bridged frame. */
 static __rte_always_inline bool
-knows_source(struct ipoib_txq *txq, const uint8_t *frame, rte_be16_t type)
+knows_source(struct ipoib_txq *txq, const uint8_t *frame, rte_be16_t type, uint32_t ptype)
 {
 	const struct ipoib_local_ips *ips = &txq->tables->local_ips;
 	const uint8_t *ip = frame + RTE_ETHER_HDR_LEN;
@@ -42,6 +42,9 @@ knows_source(struct ipoib_txq *txq, const uint8_t *frame, rte_be16_t type)
 
 	if (mac == txq->conf.mac)
 		return true;
+	/* An error may show that a packet went to the wrong router. */
+	if (unlikely((ptype & RTE_PTYPE_L4_MASK) == RTE_PTYPE_L4_ICMP))
+		return false;
 	source = type == IPOIB_TYPE_IPV4
 			 ? ipoib_local_ip_find4(ips, IPOIB_FIELD(ip, rte_ipv4_hdr, src_addr))
 			 : ipoib_local_ip_find6(ips, IPOIB_FIELD(ip, ip6_hdr, ip6_src));
@@ -163,7 +166,7 @@ route(struct ipoib_txq *txq, struct ipoib_tx_pkt *pkt, bool native, bool checks)
 	const struct ipoib_peer *peer = NULL;
 	const struct ipoib_dest *dest;
 
-	if (!native && txq->conf.bridging && !knows_source(txq, frame, pkt->l3.type))
+	if (!native && txq->conf.bridging && !knows_source(txq, frame, pkt->l3.type, pkt->l3.ptype))
 		return false;
 	if (native ? hdr->dgid[0] == 0xff : frame[0] & RTE_ETHER_GROUP_ADDR) {
 		const struct ipoib_group *group = find_group(txq, frame, pkt->l3.type, native);

@@ -7,6 +7,10 @@
  * their translation. Runs inside a Tx queue's gate.
  */
 
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+
+#include "rxtx/next_hop.h"
 #include "rxtx/tx_frame.h"
 
 struct reporter {
@@ -157,7 +161,8 @@ note_neigh(struct ipoib_txq *txq, struct ipoib_frame *frame)
 
 /* Replies to what a router behind the port forwards must find their way back to it. */
 static void
-note_bridged_source(struct ipoib_txq *txq, const struct ipoib_frame *frame)
+note_bridged_source(struct ipoib_txq *txq, const struct ipoib_frame *frame,
+		    const struct ipoib_peer *peer)
 {
 	const struct ipoib_request request = {
 		.type = IPOIB_REQUEST_LOCAL_IP,
@@ -174,8 +179,43 @@ note_bridged_source(struct ipoib_txq *txq, const struct ipoib_frame *frame)
 	if (local != NULL && (IPOIB_LOAD(local->mac) == request.mac ||
 			      IPOIB_LOAD(local->origin) != IPOIB_LOCAL_IP_SEEN))
 		return;
-	if (!is_peer_mac(txq, request.mac))
-		ipoib_requests_post(&txq->tables->requests, &request);
+	if (is_peer_mac(txq, request.mac))
+		return;
+	ipoib_requests_post(&txq->tables->requests, &request);
+	if (peer != NULL)
+		ipoib_next_hop_forwarded(txq->tables, peer, request.mac, &request.ip);
+}
+
+/* Whether a packet is the ICMP error "no route", and to which address. */
+static bool
+says_no_route(const struct ipoib_frame *frame, struct ipoib_ip *dst)
+{
+	const bool v4 = ipoib_ip_is_v4(&frame->l3.dst);
+	const uint32_t offset = frame->l3.l4_offset, quote = offset + ICMP_MINLEN;
+	const uint8_t *ip = frame->pkt.ip;
+
+	if ((frame->l3.ptype & RTE_PTYPE_L4_MASK) != RTE_PTYPE_L4_ICMP || offset == 0 ||
+	    quote + (v4 ? IPOIB_IPV4_LEN : IPOIB_IPV6_LEN) > frame->pkt.sight ||
+	    ipoib_get16(ip + offset) != (v4 ? ICMP_DEST_UNREACH << 8 | ICMP_NET_UNREACH
+					    : ICMP6_DST_UNREACH << 8 | ICMP6_DST_UNREACH_NOROUTE))
+		return false;
+	*dst = v4 ? ipoib_ip_from_v4(IPOIB_FIELD(ip + quote, rte_ipv4_hdr, dst_addr))
+		  : ipoib_ip_from_v6(IPOIB_FIELD(ip + quote, ip6_hdr, ip6_dst));
+	return true;
+}
+
+/* The error may come from a router that the peer never meant. */
+static enum ipoib_verdict
+note_bridged(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	const struct ipoib_peer *peer = ipoib_peer_by_mac(&txq->tables->peers, frame->dst_mac);
+	struct ipoib_ip dst;
+
+	note_bridged_source(txq, frame, peer);
+	if (peer != NULL && bridged_mac(txq, frame) != 0 && says_no_route(frame, &dst) &&
+	    ipoib_next_hop_refused(txq->tables, peer, frame->src_mac, &dst))
+		return ipoib_tx_drop(txq, frame->job, IPOIB_TX_DROP_WRONG_ROUTER);
+	return IPOIB_PASS;
 }
 
 /* A report waits until the control plane has heard all of it. */
@@ -214,9 +254,7 @@ ipoib_tx_inspect(struct ipoib_txq *txq, struct ipoib_frame *frame)
 	if (kind == IPOIB_KIND_IGMP_MLD)
 		verdict = note_reports(txq, frame);
 	frame->job->noted = verdict == IPOIB_PASS;
-	if (verdict == IPOIB_PASS && txq->conf.bridging)
-		note_bridged_source(txq, frame);
-	return verdict;
+	return verdict == IPOIB_PASS && txq->conf.bridging ? note_bridged(txq, frame) : verdict;
 }
 
 /* Every host behind the port has the port's link address. */
@@ -249,6 +287,8 @@ ipoib_tx_translate(struct ipoib_txq *txq, struct ipoib_frame *frame, uint8_t *ou
 		return ipoib_dhcp_to_ipoib(&txq->tables->dhcp, pkt->ip, pkt->l3.len, out, room);
 	if (frame->l3.kind != IPOIB_KIND_NEIGH)
 		return 0;
+	if (frame->peer != NULL)
+		ipoib_next_hop_told(txq->tables, frame->peer, &frame->neigh.sender_ip);
 	translate_addresses(txq, frame, &frame->neigh);
 	return ipoib_neigh_rewrite(form_of(frame), IPOIB_FORM_IPOIB, pkt->l3.type, pkt->ip,
 				   pkt->l3.len, &frame->neigh, out, room);

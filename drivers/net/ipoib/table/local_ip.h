@@ -44,6 +44,7 @@ struct ipoib_local_ip {
 	uint8_t claim;
 	bool router; /* As its own ND last said. */
 	bool needs_steering;
+	uint64_t forwarded; /* The leading bits of the latest new source behind it, or 0. */
 	struct ipoib_lru_entry lru;
 };
 
@@ -71,10 +72,12 @@ struct ipoib_local_ips {
 };
 
 /* The key of an IPv4 address is the address itself, which no IPv6 key equals. */
+#define IPOIB_LOCAL_IP_KEY6 RTE_BIT64(63)
+
 static __rte_always_inline uint64_t
 ipoib_local_ip_key6(const struct ipoib_local_ips *ips, const void *address)
 {
-	return ipoib_map_fold(&ips->by_ip, address) | RTE_BIT64(63);
+	return ipoib_map_fold(&ips->by_ip, address) | IPOIB_LOCAL_IP_KEY6;
 }
 
 /* These two take an address as it lies in a packet. */

@@ -22,6 +22,7 @@
 #define IPOIB_DEFAULT_MAX_PEERS 65536
 #define IPOIB_SOURCES_PER_PEER 4 /* On average, as are the neighbours. */
 #define IPOIB_NEIGHBOURS_PER_PEER 2
+#define IPOIB_NEXT_HOPS 8
 
 /* The first byte of a MAC that is derived from a link address. */
 #define IPOIB_PEER_MAC_PREFIX 0x12
@@ -56,6 +57,11 @@ struct ipoib_peer {
 	uint32_t holds;	 /* By connections, and for being static. It is kept while there are any. */
 	/* One for each Tx queue, each used inside that queue's gate. NULL without connections. */
 	struct ipoib_rc_sq **rc_sqs;
+
+	/* For rxtx/next_hop.c. The local addresses that it has resolved, the latest first. */
+	uint64_t next_hops[IPOIB_NEXT_HOPS];
+	uint64_t asked; /* What it last asked the whole subnet for, and when. */
+	uint32_t asked_at;
 
 	/* For the control plane alone. */
 	LIST_ENTRY(ipoib_peer) by_lid;

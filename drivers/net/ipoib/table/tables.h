@@ -15,6 +15,8 @@
 #include "util/counters.h"
 #include "wire/wire.h"
 
+#define IPOIB_FAILURES_BITS 10
+
 /* Shared by the port's queues. */
 struct ipoib_tables {
 	struct ipoib_peers peers;
@@ -24,6 +26,9 @@ struct ipoib_tables {
 	struct ipoib_regions regions;
 	struct ipoib_dhcp dhcp;
 	struct ipoib_grace grace;
+	/* For rxtx/next_hop.c. A newer failure takes the place of an older one. */
+	uint64_t advertised_router;
+	uint64_t failures[1 << IPOIB_FAILURES_BITS];
 };
 
 /* A failure is undone by the next. The regions are not set up. */

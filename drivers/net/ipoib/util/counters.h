@@ -47,6 +47,7 @@
 	X(IPOIB_TX_DROP_BAD_OFFLOAD, "tx_drop_bad_offload") \
 	X(IPOIB_TX_DROP_UNKNOWN_DESTINATION, "tx_drop_unknown_destination") \
 	X(IPOIB_TX_DROP_REFLECTED, "tx_drop_reflected") \
+	X(IPOIB_TX_DROP_WRONG_ROUTER, "tx_drop_wrong_router") \
 	X(IPOIB_TX_DROP_LINK_DOWN, "tx_drop_link_down") \
 	X(IPOIB_TX_DROP_UNRESOLVED, "tx_drop_unresolved") \
 	X(IPOIB_TX_DROP_HOLD_FULL, "tx_drop_hold_full") \
