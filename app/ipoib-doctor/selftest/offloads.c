@@ -3,8 +3,8 @@
  */
 
 /*
- * Which hardware offloads the kernel and the firmware would grant. The driver uses none of them.
- * Objects are only made and destroyed: none sends, receives or steers a packet.
+ * Which hardware offloads the kernel and the firmware would grant. The driver uses only the
+ * timestamps. For the others, objects are only made and destroyed: none handles a packet.
  */
 
 #include <errno.h>
