@@ -4,22 +4,19 @@
 """Suite gro: dpdk-ipoib-gro-pcap, on real captures and on bad ones."""
 
 import gzip
-import os
 import random
 import re
 import socket
 import struct
 import subprocess
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
 from harness import tshark
-from harness.paths import BUILD, CAPTURES, ROOT
+from harness.paths import BUILD, CAPTURES, PUBLIC_CAPTURES
 
 TOOL = BUILD / "dpdk-ipoib-gro-pcap"
-PUBLIC = Path(os.environ.get("IPOIB_PUBLIC_CAPTURES", ROOT / "../shared/captures/public"))
 IPV4_CAPTURE = CAPTURES / "02-ud-ipv4.ipoib.pcap"
 IPV6_CAPTURE = CAPTURES / "03-ud-ipv6.ipoib.pcap"
 ETHERNET, RAW_IP, SLL, USER0, IPOIB, SLL2 = 1, 101, 113, 147, 242, 276
@@ -159,7 +156,7 @@ def test_linux_captures_keep_their_streams_and_checksums(tmp_path):
 @pytest.mark.parametrize("name, merges", [
     ("ipoib.pcap", False), ("tcp4-ecn.pcap", True), ("tcp4-seq-wrap.pcap", True)])
 def test_public_capture_keeps_its_streams_and_checksums(name, merges, tmp_path):
-    source, target = PUBLIC / name, tmp_path / "out"
+    source, target = PUBLIC_CAPTURES / name, tmp_path / "out"
     if not source.exists():
         pytest.skip(f"{name} is not in $IPOIB_PUBLIC_CAPTURES")
     merge(source, target)

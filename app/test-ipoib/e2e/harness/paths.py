@@ -10,3 +10,4 @@ ROOT = Path(__file__).resolve().parents[4]
 BUILD = Path(os.environ.get("IPOIB_BUILD", ROOT / "build"))
 DEPS = Path(os.environ.get("IPOIB_DEPS", BUILD / "deps"))
 CAPTURES = ROOT / "app/test-ipoib/captures"
+PUBLIC_CAPTURES = Path(os.environ.get("IPOIB_PUBLIC_CAPTURES", DEPS / "captures"))

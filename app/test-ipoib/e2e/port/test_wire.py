@@ -5,17 +5,13 @@
 
 import collections
 import glob
-import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness.paths import CAPTURES, ROOT
+from harness.paths import CAPTURES, PUBLIC_CAPTURES
 from harness.unit import run_unit
-
-PUBLIC = Path(os.environ.get("IPOIB_PUBLIC_CAPTURES", ROOT.parent / "shared/captures/public"))
 
 
 def kinds_by_driver(folder, pattern):
@@ -48,7 +44,7 @@ def test_wire_formats_and_linux_captures():
     assert len(kinds) == 4
 
 
-@pytest.mark.skipif(not (PUBLIC / "ipoib.pcap").exists(),
+@pytest.mark.skipif(not (PUBLIC_CAPTURES / "ipoib.pcap").exists(),
                     reason="tcpdump's tests/ipoib.pcap is not in $IPOIB_PUBLIC_CAPTURES")
 def test_capture_from_real_hardware():
-    assert kinds_by_driver(PUBLIC, "ipoib.pcap") == {"data": 26, "neigh": 4}
+    assert kinds_by_driver(PUBLIC_CAPTURES, "ipoib.pcap") == {"data": 26, "neigh": 4}
