@@ -58,6 +58,15 @@ def test_a_mac_that_was_not_added_gets_nothing(bed):
     assert mac_of_packet_for("10.0.0.100", host, host.receive()[0].source, router) == router.mac
 
 
+def test_a_configured_address_keeps_the_port_s_mac(bed):
+    router, host = bed.port("h1", ip="10.0.0.100"), bed.port("h2")
+    router.call("add_mac", mac=VIRTUAL)
+    announce(router, "10.0.0.100", VIRTUAL)
+    assert mac_of_packet_for("10.0.0.100", host, host.receive()[0].source, router) == router.mac
+    router.call("remove_mac", mac=VIRTUAL)
+    assert answers(host, "10.0.0.100") == router.address
+
+
 def test_vrrp_advertisements_pass_between_routers(bed):
     master, backup = bed.port("h1"), bed.plug("h2").setup()
     group = packets.group_mac("224.0.0.18")
