@@ -202,7 +202,6 @@ RTE_INIT(ipoib_secondary_init)
 	SHARE(tx_burst_mode_get);
 	SHARE(fw_version_get);
 	SHARE(flow_ctrl_get);
-	SHARE(get_monitor_addr);
 	SHARE(dev_supported_ptypes_get);
 	SHARE(rss_hash_conf_get);
 	SHARE(reta_query);
