@@ -25,8 +25,8 @@ def mac(guest):
 class Subnet:
     """A bridge with numbered guests, and scripted nodes, in one version of IP."""
 
-    def __init__(self, bed, wire, v6):
-        self.wire, self.v6, self.port = wire, v6, bed.port("h1")
+    def __init__(self, bed, wire, v6, **options):
+        self.wire, self.v6, self.port = wire, v6, bed.port("h1", **options)
         self.port.call("promiscuous_enable")
         self.macs = {}
 
@@ -114,6 +114,17 @@ def test_node_learns_its_gateway_from_the_gateways_question(net):
     remote.send(net.port, answer)
     net.port.receive()
     wait_for(lambda: net.receiver(1, net.far(16)) == 1, "the gateway to be known")
+
+
+def test_steering_a_node_to_its_queue_names_no_gateway(bed):
+    with Wire(bed) as wire:
+        net = Subnet(bed, wire, False, rx_queues=2, rx_spread="peer")
+        for node in (1, 2):
+            net.resolve(node, 1)
+        net.port.send(packets.ether(packets.group_mac(BROADCAST), mac(2),
+                                    packets.arp(1, mac(2), net.guest(2), net.node(3))))
+        assert packets.parse_arp(net.next_unicast()).sender_ip == net.guest(2)
+        assert [net.receiver(node, net.far(16)) for node in (1, 2)] == [1, 1]
 
 
 @pytest.mark.parametrize("net", ["IPv6"], indirect=True)

@@ -287,7 +287,8 @@ ipoib_tx_translate(struct ipoib_txq *txq, struct ipoib_frame *frame, uint8_t *ou
 		return ipoib_dhcp_to_ipoib(&txq->tables->dhcp, pkt->ip, pkt->l3.len, out, room);
 	if (frame->l3.kind != IPOIB_KIND_NEIGH)
 		return 0;
-	if (frame->peer != NULL)
+	/* The driver's own solicitations steer peers that have never asked for the address. */
+	if (frame->peer != NULL && !(frame->job->own && frame->neigh.op == IPOIB_NEIGH_SOLICIT))
 		ipoib_next_hop_told(txq->tables, frame->peer, &frame->neigh.sender_ip);
 	translate_addresses(txq, frame, &frame->neigh);
 	return ipoib_neigh_rewrite(form_of(frame), IPOIB_FORM_IPOIB, pkt->l3.type, pkt->ip,
