@@ -4,6 +4,7 @@
 """Guests behind a promiscuous port that are the gateways of InfiniBand nodes."""
 
 import ipaddress
+import itertools
 from functools import partial
 
 import pytest
@@ -196,6 +197,19 @@ def test_unanswered_opening_is_tried_on_another_guest_and_moves_nothing_else(net
     assert net.receiver(1, net.far(16)) == 2
     net.forward(1, 1, net.far(16))
     assert net.receiver(1, net.far(16)) == 1
+
+
+def test_application_that_routes_loses_only_a_syn_that_is_repeated(net):
+    net.resolve(1, 0)
+    net.resolve(1, 1, router=False)
+    syn, numbers = partial(packets.tcp, flags=SYN), itertools.count(2)
+
+    def repeated_syn_moves():
+        for new in packets.echo_request, partial(syn, seq=next(numbers)):
+            assert net.receiver(1, net.far(16), new) == 0
+        return net.receiver(1, net.far(16), partial(syn, seq=1)) == 1
+    wait_for(repeated_syn_moves, "the guest's turn")
+    assert net.receiver(1, net.far(16), packets.echo_request) == 0
 
 
 def test_router_without_a_route_gives_way_and_only_the_first_error_is_withheld(net):

@@ -221,7 +221,7 @@ turn_of(const struct choice *choice, union failures failures)
 /* Unanswered openings are counted apart from refusals, which move all other packets. */
 static uint64_t *
 find_failures(struct ipoib_tables *tables, const struct ipoib_peer *peer,
-	      const struct ipoib_ip *dst, bool opening, uint32_t now, union failures *failures)
+	      const struct ipoib_ip *dst, uint64_t opening, uint32_t now, union failures *failures)
 {
 	const uint64_t multiplier = tables->local_ips.by_ip.multiplier;
 	const uint64_t hash =
@@ -247,7 +247,7 @@ ipoib_next_hop_refused(struct ipoib_tables *tables, const struct ipoib_peer *pee
 	rank_hosts(tables, peer, dst, &choice);
 	if (choice.count < 2 || ipoib_local_ip_find(&tables->local_ips, dst) != NULL)
 		return false;
-	slot = find_failures(tables, peer, dst, false, now, &failures);
+	slot = find_failures(tables, peer, dst, 0, now, &failures);
 	if (choice.hosts[turn_of(&choice, failures)].mac == mac) {
 		failures.count++;
 		failures.at = now;
@@ -256,34 +256,40 @@ ipoib_next_hop_refused(struct ipoib_tables *tables, const struct ipoib_peer *pee
 	return failures.count == 1 && now - failures.at < ATTEMPT_MS;
 }
 
-/* Whether a packet begins a conversation, so that silence means failure. */
-static bool
-is_opening(const struct ipoib_l3 *l3, const uint8_t *ip, uint32_t sight)
+/*
+ * Returns 0 unless a packet begins a conversation. Openings with one number repeat each other. The
+ * answers that the application forwards are not seen, so there only the same SYN shows a failure.
+ */
+static uint64_t
+opening_of(const struct ipoib_l3 *l3, const uint8_t *ip, uint32_t sight, bool answers_seen)
 {
 	const uint8_t *l4 = ip + l3->l4_offset;
 	const uint32_t type = l3->l4_offset != 0 ? l3->ptype & RTE_PTYPE_L4_MASK : 0;
 
-	if (type == RTE_PTYPE_L4_TCP && l3->l4_offset + sizeof(struct rte_tcp_hdr) <= sight)
-		return (*IPOIB_FIELD(l4, rte_tcp_hdr, tcp_flags) &
-			(RTE_TCP_SYN_FLAG | RTE_TCP_ACK_FLAG)) == RTE_TCP_SYN_FLAG;
-	return type == RTE_PTYPE_L4_ICMP && l3->l4_offset < sight &&
+	if (type == RTE_PTYPE_L4_TCP && l3->l4_offset + sizeof(struct rte_tcp_hdr) <= sight &&
+	    (*IPOIB_FIELD(l4, rte_tcp_hdr, tcp_flags) & (RTE_TCP_SYN_FLAG | RTE_TCP_ACK_FLAG)) ==
+		    RTE_TCP_SYN_FLAG)
+		return answers_seen
+			       ? 1
+			       : UINT64_C(2) + ipoib_load32(IPOIB_FIELD(l4, rte_tcp_hdr, sent_seq));
+	return answers_seen && type == RTE_PTYPE_L4_ICMP && l3->l4_offset < sight &&
 	       l4[0] == (ipoib_ip_is_v4(&l3->dst) ? ICMP_ECHO : ICMP6_ECHO_REQUEST);
 }
 
 /* Nothing has come from the destination, so an opening that follows another shows a failure. */
 static unsigned int
 take_turn(struct ipoib_tables *tables, const struct ipoib_peer *peer, const struct choice *choice,
-	  const struct ipoib_ip *dst, bool opening)
+	  const struct ipoib_ip *dst, uint64_t opening)
 {
 	const uint32_t now = ipoib_now();
 	union failures failures;
 	uint64_t *slot = find_failures(tables, peer, dst, opening, now, &failures);
 
-	if (opening && now - failures.at >= ATTEMPT_MS) {
+	if (opening != 0 && now - failures.at >= ATTEMPT_MS) {
 		failures.count++;
 		failures.at = now;
 	}
-	if (opening)
+	if (opening != 0)
 		IPOIB_STORE(*slot, failures.word);
 	return turn_of(choice, failures);
 }
@@ -328,7 +334,8 @@ ipoib_next_hop(struct ipoib_tables *tables, const struct rte_mbuf *m, uint64_t s
 	/* The reply to an answer may come before the control plane has noted that. */
 	if (choice.count > 1 && seen == 0 &&
 	    IPOIB_LOAD(choice.hosts[0].local->forwarded) != prefix_of(&l3.dst))
-		turn = take_turn(tables, peer, &choice, &l3.dst, is_opening(&l3, ip, sight));
+		turn = take_turn(tables, peer, &choice, &l3.dst,
+				 opening_of(&l3, ip, sight, choice.hosts[0].mac != 0));
 	/* A gateway's own address must not give way in the table. */
 	if (!(choice.hosts[turn].rank & RANK_FRESH))
 		IPOIB_STORE(choice.hosts[turn].local->used, true);
