@@ -5,10 +5,10 @@
 # Gets packages of Debian or of a system derived from it: installed, unpacked into the build folder,
 # or as source. Sourced, not run. Only installing needs root or touches the system's apt state.
 
-: "${deps:?source common.sh first}"
+: "${deps:?source common.sh first}" "${root:?}"
 
-# apt's caches and translations would take 120 MB.
-lean=(-oDir::Cache::pkgcache= -oDir::Cache::srcpkgcache= -oAcquire::Languages=none)
+lean=APT_CONFIG=$root/devtools/apt.conf
+update=(update --no-list-cleanup -opkgCacheFile::Generate=false)
 
 # Prints the names that the installed packages have or provide.
 installed_names() {
@@ -27,8 +27,8 @@ install_missing() {
 		sudo=(sudo)
 		sudo true
 	fi
-	apt=("${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get "${lean[@]}")
-	[[ ${lists_are_fresh:-} ]] || with_progress "updating apt's lists" "${apt[@]}" update --no-list-cleanup
+	apt=("${sudo[@]}" env DEBIAN_FRONTEND=noninteractive "$lean" apt-get)
+	[[ ${lists_are_fresh:-} ]] || with_progress "updating apt's lists" "${apt[@]}" "${update[@]}"
 	lists_are_fresh=true
 	with_progress "installing ${missing[*]}" "${apt[@]}" install -y --no-install-recommends \
 		-oAPT::Keep-Downloaded-Packages=false "${missing[@]}"
@@ -42,7 +42,8 @@ copy_apt_sources() {
 	eval "$(apt-config shell list Dir::Etc::sourcelist/f parts Dir::Etc::sourceparts/d)"
 	codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 	# shellcheck disable=SC2016 # apt expands these fields
-	sites=$(apt-get "${lean[@]}" indextargets --no-release-info --format '$(SITE) $(RELEASE)' |
+	sites=$(env "$lean" apt-get -oDir::State::Lists="$to" indextargets --no-release-info \
+		--format '$(SITE) $(RELEASE)' |
 		awk -v codename="$codename" '$2 == codename { print $1 }' | sort -u)
 	for file in "$list" "$parts"*.list "$parts"*.sources; do
 		if [[ -f $file ]] && grep -qF "$sites" "$file"; then
@@ -57,7 +58,8 @@ private_apt() {
 	local state=$deps/apt tool=$1
 	local options=(-q -oDir::Etc::sourcelist=/dev/null -oDir::Etc::sourceparts="$state/sources"
 		-oDir::State::Lists="$state/lists" -oDir::Cache="$state/cache"
-		"${lean[@]}" -oAcquire::GzipIndexes=true -oAPT::Sandbox::User="$(id -un)")
+		-oDir::Cache::pkgcache=pkgcache.bin -oDir::Cache::srcpkgcache= -oAcquire::Languages=none
+		-oAcquire::GzipIndexes=true -oAPT::Sandbox::User="$(id -un)")
 
 	shift
 	if [[ -z $(find "$state/updated" -mmin -60 2>/dev/null) ]]; then
@@ -66,7 +68,7 @@ private_apt() {
 		# The system's lists spare a download, if they are current.
 		find /var/lib/apt/lists -maxdepth 1 \( -name '*_InRelease' -o -name '*_Packages*' \) \
 			-exec cp -pt "$state/lists" {} +
-		apt-get "${options[@]}" -q update >&2 || return
+		apt-get "${options[@]}" -q "${update[@]}" >&2 || return
 		touch "$state/updated"
 	fi
 	"$tool" "${options[@]}" "$@"
