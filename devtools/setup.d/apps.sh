@@ -8,6 +8,6 @@
 : "${deps:?}" "${dpdk_src:?}"
 
 unpack_packages apps busybox openvswitch-common openvswitch-switch openvswitch-switch-dpdk
-# The package that has this script also has a service, which binds devices at boot.
+# The package that has these scripts also has a service, which binds devices at boot.
 mkdir -p "$deps/examples"
-ln -sf "$dpdk_src/usertools/dpdk-pmdinfo.py" "$deps/examples/"
+ln -sf "$dpdk_src"/usertools/dpdk-{pmdinfo,telemetry}.py "$deps/examples/"

@@ -17,6 +17,7 @@ from harness.linux import LinuxGuest, Station
 from harness.port import bond
 from harness.wait import wait_for
 
+BOND = eal.bonding("--vdev=net_bonding0,mode=1,member=net_ipoib0,member=net_ipoib1")
 BOND_MAC = "02:00:00:00:dd:01"
 OURS, THEIRS = ("10.0.0.1", "2001:db8::1"), ("10.0.0.2", "2001:db8::2")
 # A stack with these never checks a neighbour again, so only an announcement can move its traffic.
@@ -36,7 +37,7 @@ def bonded_stack(bed):
     namespace = bed.namespace()
     pmd = bed.testpmd("h1", "--portmask=0xc", namespace=namespace, ibdev="mlx5_0", extra=[
         eal.vdev(1, ibdev="mlx5_1"),
-        f"--vdev=net_bonding0,mode=1,slave=net_ipoib0,slave=net_ipoib1,mac={BOND_MAC}",
+        f"{BOND},mac={BOND_MAC}",
         f"--vdev=net_tap0,iface=ib0,mac={BOND_MAC}"])
     wait_for_both_links(pmd)
     pmd.command("start")
@@ -147,8 +148,7 @@ def test_address_of_the_first_member_fails_over_and_back(bed, two_adapters):
     linux = two_adapters[1]
     linux.flush_neighbours()
     pmd = bed.testpmd("h1", "--portmask=4", "--forward-mode=icmpecho", ibdev="mlx5_0", ip=OURS[0],
-                      extra=[eal.vdev(1, ibdev="mlx5_1"),
-                             "--vdev=net_bonding0,mode=1,slave=net_ipoib0,slave=net_ipoib1"])
+                      extra=[eal.vdev(1, ibdev="mlx5_1"), BOND])
     pmd.command("start")
     for _ in range(2):
         wait_for_both_links(pmd)

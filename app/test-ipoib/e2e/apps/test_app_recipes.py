@@ -9,7 +9,7 @@ import signal
 
 import pytest
 
-from harness import packets
+from harness import eal, packets
 from harness.manual import Reader, commands
 from harness.wait import wait_for
 
@@ -77,7 +77,7 @@ def test_open_vswitch_bridges_ping_and_dhcp(reader, shells):
 def test_a_bond_answers_without_its_first_link(shells):
     add, testpmd, *fail_over = commands("applications", "net_bonding0")
     shells[0].run(add)
-    shells[0].start(testpmd, FORWARDING)
+    shells[0].start(eal.bonding(testpmd.replace("slave=", "member=")), FORWARDING)
     shells[1].run(fail_over[1], *fail_over)
     shells[0].interrupt()
 

@@ -142,7 +142,7 @@ def test_show_commands(bed):
         "show txq info 0 1": r"(?s)Number of TXDs: \d+.*Burst mode: \w",
         "show port 0 rxq 0 desc 0 status": r"AVAILABLE",
         "show port 0 txq 0 desc 0 status": r"DONE",
-        "show port 0 rxq 0 desc used count": r"Used desc count = 0",
+        "show port 0 rxq 0 desc used count": r"[Uu]sed desc count = 0",
         "show device info all": r"net_ipoib0",
     }.items():
         assert re.search(expected, printed := pmd.command(line)), f"{line}: {printed}"

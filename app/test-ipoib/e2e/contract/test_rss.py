@@ -7,7 +7,7 @@ import errno
 
 import pytest
 
-from harness import packets
+from harness import eal, packets
 from harness.packets import toeplitz
 from harness.port import Flag, Rss
 
@@ -71,6 +71,7 @@ def test_esp_is_hashed_by_its_spi(bed):
             assert hashes(a, b, sent) == [each and toeplitz(KEY, each) for each in fields]
 
 
+@pytest.mark.skipif(eal.release() >= (23, 11), reason="ethdev itself refuses such a key")
 def test_a_key_with_no_length(bed):
     port = bed.plug("h1").setup(2, rss_key=KEY, rss_key_len=0)
     assert port.call("rss")["rss_key"] == KEY.hex()

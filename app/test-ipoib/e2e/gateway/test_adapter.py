@@ -25,7 +25,8 @@ def site():
 
 def host(bed, name, net, **devargs):
     """A node whose driver does ARP and ND for it, and sends to the router."""
-    return bed.port(name, ibdev="mlx5_0", ip=[f"10.{net}.0.2", f"2001:db8:{net + 1}::2"],
+    devargs.setdefault("ip", [f"10.{net}.0.2", f"2001:db8:{net + 1}::2"])
+    return bed.port(name, ibdev="mlx5_0",
                     peer=[f"{ROUTER_MAC.hex(':')}@10.{net}.0.1",
                           f"02:00:00:00:00:06@2001:db8:{net + 1}::1"], **devargs)
 
@@ -103,7 +104,7 @@ def test_a_bond_gets_its_failed_member_back(bed):
     node = host(bed, "h2", 0)
     with Router(bed.lab.prefix("h1"),
                 [*(eal.vdev(n, ibdev=f"mlx5_{n}") for n in range(2)),
-                 "--vdev=net_bonding0,mode=1,slave=net_ipoib0,slave=net_ipoib1"],
+                 eal.bonding("--vdev=net_bonding0,mode=1,member=net_ipoib0,member=net_ipoib1")],
                 [*addresses(2), "--interrupts"], ports=[2]) as router:
         for number, adapter in enumerate(["h1", "h1:1"]):
             wait_for(lambda: answers(node, 0), "an answer")
@@ -116,7 +117,8 @@ def test_a_bond_gets_its_failed_member_back(bed):
 
 
 def test_a_group_too_small_for_ipv6_carries_ipv4(bed):
-    near, far = host(bed, "h2", 0), host(bed, "h3", 1, pkey="0x8001", mtu=1020)
+    # DPDK 24.11 hot-plugs no device whose arguments exceed 127 bytes.
+    near, far = host(bed, "h2", 0), host(bed, "h3", 1, pkey="0x8001", mtu=1020, ip="10.1.0.2")
     with Router(bed.lab.prefix("h1"),
                 [eal.vdev(0, ibdev="mlx5_0", l2="native"),
                  eal.vdev(1, ibdev="mlx5_0", l2="native", pkey="0x8001")],

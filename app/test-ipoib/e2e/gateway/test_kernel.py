@@ -100,6 +100,9 @@ def test_an_address_is_the_routers_for_as_long_as_the_kernel_has_it(rig, version
 def test_it_agrees_with_the_kernel_after_random_changes(rig, version):
     chance, net = random.Random(version), ipaddress.ip_network(NETS[version])
     bits, known, probes = net.max_prefixlen, set(), []
+    # Linux reports a carrier up to a second late, and the router then reads all tables.
+    wait_for(lambda: all(link(rig, name)["operstate"] == "UP"
+                         for name in ("gw0", "gw1", "gw1.100")), "the carriers")
     rig.ip(f"route add {net} {via(rig, version, 10)} metric 9")
     dumps = rig.router.counters()["kernel_dumps"]
     for _ in range(4):

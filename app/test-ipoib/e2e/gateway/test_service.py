@@ -181,7 +181,7 @@ def test_an_lacp_bond_negotiates_while_idle_and_only_then_has_a_link():
         router = stack.enter_context(Router(
             namespace.prefix,
             [*(f"--vdev=net_af_packet{n},iface=member{n}" for n in range(2)),
-             "--vdev=net_bonding0,mode=4,slave=net_af_packet0,slave=net_af_packet1"],
+             eal.bonding("--vdev=net_bonding0,mode=4,member=net_af_packet0,member=net_af_packet1")],
             ["--addr=2,10.0.0.1/24", "--interrupts"], lcores=2, ports=[]))
 
         def answer_until(wanted):

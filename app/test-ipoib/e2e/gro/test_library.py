@@ -111,12 +111,13 @@ def test_library_compiles_for_arm64(tmp_path):
     folders = [Path(flag[2:]) for flag in includes.split()]
     config = next(path for folder in folders for path in folder.glob("rte_build_config.h"))
     (tmp_path / "rte_build_config.h").write_text(
-        re.sub(r"#define RTE_(ARCH_X86|TOOLCHAIN_GCC|CACHE_LINE_SIZE).*", "", config.read_text())
+        re.sub(r"#define RTE_(ARCH_X86|TOOLCHAIN_GCC|CACHE_LINE_SIZE|USE_LIBBSD).*", "",
+               config.read_text())
         + "".join(f"#define RTE_{name}\n" for name in
                   ["ARCH_ARM64 1", "FORCE_INTRINSICS 1", "CACHE_LINE_SIZE 128"]))
     (tmp_path / "rte_config.h").write_text(config.with_name("rte_config.h").read_text())
-    search = [tmp_path, source / "lib/eal/arm/include", *folders,
-              "/usr/aarch64-linux-gnu/include"]
+    search = [tmp_path, source / "lib/eal/arm/include", "/usr/aarch64-linux-gnu/include",
+              *folders]
     subprocess.run(["clang", "--target=aarch64-linux-gnu", "-std=gnu11", "-D_GNU_SOURCE", "-Wall",
                     "-Wextra", "-Werror", "-DALLOW_EXPERIMENTAL_API", "-include", "rte_config.h",
                     "-c", *(f"-isystem{folder}" for folder in search),

@@ -113,7 +113,8 @@ def cable(one: Namespace, one_name: str, other: Namespace, other_name: str) -> N
 
 def telemetry(runtime: Path, *commands: str) -> list[Any]:
     """What dpdk-telemetry.py answers for the application whose $RUNTIME_DIRECTORY is RUNTIME."""
-    done = subprocess.run(["env", f"RUNTIME_DIRECTORY={runtime}", "dpdk-telemetry.py"], text=True,
+    script = Path(build_option("dpdk_src"), "usertools/dpdk-telemetry.py")
+    done = subprocess.run(["env", f"RUNTIME_DIRECTORY={runtime}", str(script)], text=True,
                           input="\n".join(commands) + "\n", capture_output=True, timeout=60,
                           check=True)
     answers = [json.loads(line) for line in done.stdout.splitlines()]

@@ -3,7 +3,9 @@
 
 """What every DPDK program of the tests shares: EAL options, device arguments and hugepages."""
 
+import functools
 import os
+import subprocess
 from pathlib import Path
 from typing import Mapping, Optional, Sequence
 
@@ -40,6 +42,19 @@ def devargs(given: Optional[Mapping[str, object]] = None) -> str:
 def vdev(number: int = 0, **given: object) -> str:
     """The EAL option that makes a port."""
     return f"--vdev=net_ipoib{number},{devargs(given)}".rstrip(",")
+
+
+@functools.cache
+def release() -> tuple[int, int]:
+    """The year and month of the installed DPDK."""
+    version = subprocess.check_output(["pkg-config", "--modversion", "libdpdk"], text=True)
+    year, month = version.split(".")[:2]
+    return int(year), int(month)
+
+
+def bonding(text: str) -> str:
+    """Arguments of net_bonding, with the installed DPDK's name for the key "member"."""
+    return text if release() >= (23, 11) else text.replace("member=", "slave=")
 
 
 def hugepages_missing(pages: int) -> Optional[str]:

@@ -397,8 +397,9 @@ class Port:
 
 def bond(*members: Port, **devargs: object) -> Port:
     """An active-backup bond that has its members and is not set up further."""
-    names = ",slave=".join(member.name for member in members)
-    made = Port(members[0].agent, "net_bonding", mode=1, slave=names, **devargs)
+    key = eal.bonding("member=")
+    devargs[key.rstrip("=")] = f",{key}".join(member.name for member in members)
+    made = Port(members[0].agent, "net_bonding", mode=1, **devargs)
     made.configure()
     made.mac = bytes.fromhex(made.call("mac")["mac"])
     return made

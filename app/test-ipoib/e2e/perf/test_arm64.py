@@ -43,7 +43,8 @@ def cross(tmp_path):
     config = next(path for flag in includes.split()
                   for path in Path(flag[2:]).glob("rte_build_config.h"))
     (tmp_path / config.name).write_text(
-        re.sub(r"#define RTE_(ARCH_X86|TOOLCHAIN_GCC|CACHE_LINE_SIZE).*", "", config.read_text())
+        re.sub(r"#define RTE_(ARCH_X86|TOOLCHAIN_GCC|CACHE_LINE_SIZE|USE_LIBBSD).*", "",
+               config.read_text())
         + "".join(f"#define RTE_{name}\n" for name in
                   ["ARCH_ARM64 1", "FORCE_INTRINSICS 1", "CACHE_LINE_SIZE 128"]))
     (tmp_path / "rte_config.h").write_text(config.with_name("rte_config.h").read_text())

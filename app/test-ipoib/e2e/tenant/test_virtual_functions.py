@@ -28,9 +28,11 @@ def ports(bed, framing):
     """The first two differ in nothing but their GIDs. h1 uses umad, and h2 rdmacm."""
     qpn = 0x1000 + max(int(line.split("=")[-1].split()[-1], 0) for host in ("h1", "h2")
                        for line in bed.lab.iblab("set", host).splitlines() if "next_qpn" in line)
-    for host in "h1", "h2":
-        bed.lab.set(host, next_qpn=qpn)
-    one, two, three = (bed.port(host) for host in bed.lab.hosts)
+    bed.lab.set("h2", next_qpn=qpn)
+    # A newer Linux takes some QPs for itself when memory is first registered.
+    two = bed.port("h2")
+    bed.lab.set("h1", next_qpn=int.from_bytes(two.address[1:4], "big"))
+    one, three = bed.port("h1"), bed.port("h3")
     assert one.ipoib().lid == two.ipoib().lid != three.ipoib().lid
     assert one.address[:4] == two.address[:4] and one.ipoib().pkey == 0x8001
     return one, two, three
