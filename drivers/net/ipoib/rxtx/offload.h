@@ -293,7 +293,7 @@ ipoib_verify_any(struct rte_mbuf *m, const uint8_t *ip, size_t l2_len, uint64_t 
 	const bool v4 = RTE_ETH_IS_IPV4_HDR(m->packet_type);
 
 	ipoib_verify(m, ip, l2_len, m->nb_segs != 1, v4,
-		     v4 ? rte_ipv4_hdr_len((const void *)ip) : IPOIB_IPV6_LEN, offloads);
+		     v4 ? (ip[0] & RTE_IPV4_HDR_IHL_MASK) * 4 : IPOIB_IPV6_LEN, offloads);
 }
 
 /* Sets the checksum flags of a received packet, for the given RTE_ETH_RX_OFFLOAD_* bits. */

@@ -126,7 +126,7 @@ ipoib_rss_hash_any(const struct ipoib_rss *rss, const struct rte_mbuf *m, uint32
 	} else {
 		add_ends(&sum, rss, ip + offsetof(struct rte_ipv4_hdr, src_addr),
 			 sizeof(struct in_addr), src, dst);
-		l4_offset = rte_ipv4_hdr_len((const void *)ip);
+		l4_offset = (ip[0] & RTE_IPV4_HDR_IHL_MASK) * 4;
 		next = ip[offsetof(struct rte_ipv4_hdr, next_proto_id)];
 	}
 	if (likely(m->data_len >= l2_len + l4_offset + L4_INPUT_LEN)) {

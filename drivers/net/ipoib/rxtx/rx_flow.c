@@ -104,7 +104,7 @@ view_ip(const struct rte_mbuf *m, uint32_t l2_len, bool v6, uint8_t *ip)
 	uint8_t bits = 0;
 
 	memcpy(ip, rte_pktmbuf_mtod_offset(m, const void *, l2_len), ip_len);
-	at = l2_len + (v6 ? ip_len : rte_ipv4_hdr_len((const void *)ip));
+	at = l2_len + (v6 ? ip_len : (ip[0] & RTE_IPV4_HDR_IHL_MASK) * 4);
 	end = l2_len + (v6 ? ip_len : 0) + length_field(ip, v6);
 	if (v6)
 		bits = skip_extensions(m, end, &at, proto);
