@@ -25,7 +25,7 @@ testpmd)
 		build+=/demo
 		IPOIB_BUILD=$build
 		[[ -f $build/build.ninja ]] ||
-			options=(-Doptimization=g -Ddebug=false -Dwarning_level=0 -Dwerror=false)
+			options=(-Doptimization=g -Ddebug=false -Dwerror=false)
 	fi
 	;;
 gateway | failover) parts+=(routing) ;;
