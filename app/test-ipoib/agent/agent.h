@@ -72,6 +72,8 @@ void message_finish(int ret, int fd);
 
 /* Tells ThreadSanitizer, if it is there, that a pool passes mbufs between threads. */
 void agent_annotate_pools(void);
+/* Once for all ports, since the callbacks outlast a port and would keep its hugepages. */
+void agent_watch_events(void);
 
 /* Adds bytes to the chain *head, which may be NULL, starting a new segment. */
 int agent_append(struct rte_mbuf **head, struct rte_mempool *pool, const uint8_t *data, size_t len);

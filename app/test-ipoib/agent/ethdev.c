@@ -60,8 +60,8 @@ on_event(uint16_t port, enum rte_eth_event_type type, void *name, void *result _
 	return 0;
 }
 
-static void
-watch_events(uint16_t port)
+void
+agent_watch_events(void)
 {
 	static char names[RTE_ETH_EVENT_MAX][20] = {
 		[RTE_ETH_EVENT_INTR_LSC] = "link",
@@ -72,12 +72,9 @@ watch_events(uint16_t port)
 		[RTE_ETH_EVENT_RECOVERY_FAILED] = "recovery failed",
 	};
 
-	pthread_mutex_lock(&events_lock);
-	events[port].count = 0;
-	pthread_mutex_unlock(&events_lock);
 	for (int type = 0; type < RTE_ETH_EVENT_MAX; type++)
 		if (names[type][0] != '\0')
-			rte_eth_dev_callback_register(port, type, on_event, names[type]);
+			rte_eth_dev_callback_register(RTE_ETH_ALL, type, on_event, names[type]);
 }
 
 AGENT_COMMAND(events)
@@ -103,7 +100,9 @@ AGENT_COMMAND(attach)
 		ret = rte_eth_dev_get_port_by_name(name, &port);
 	if (ret != 0)
 		return ret;
-	watch_events(port);
+	pthread_mutex_lock(&events_lock);
+	events[port].count = 0;
+	pthread_mutex_unlock(&events_lock);
 	return port;
 }
 

@@ -101,6 +101,7 @@ main(int argc, char **argv)
 	if (rte_eal_init(argc, argv) < 0)
 		return EXIT_FAILURE;
 	agent_annotate_pools();
+	agent_watch_events();
 
 	while (read_request(request)) {
 		message_finish(run(message_begin(request)), STDIN_FILENO);
