@@ -27,7 +27,10 @@ class Kernel:
             self.command("up", "ib0")
 
     def bring_up_partitions(self) -> None:
-        """An interface on each partition of each adapter, with only its link-local address."""
+        """An interface on each partition of each adapter, with only its link-local address.
+        None solicits routers, which tests that watch the wire would see at any moment."""
+        self.lab.run(self.host, "sh", "-c", "for each in /proc/sys/net/ipv6/conf/*; do "
+                     "echo 0 >$each/router_solicitations; done")
         names = [line.split()[0] for line in self.command("status").splitlines()]
         for parent in [name for name in dict.fromkeys(names) if "." not in name]:
             self.command("up", parent)

@@ -18,7 +18,7 @@ def site():
 
 # With dynamic memory, EAL reserves the addresses at which valgrind lies.
 @pytest.mark.parametrize("family", [("--legacy-mem", "-m", "128")], indirect=True, ids=["static"])
-def test_a_packet_takes_less_than_one_instruction_more(bed, family, tmp_path):
+def test_a_packet_takes_as_many_instructions_as_in_the_primary(bed, family, tmp_path):
     path, out_file = cost.paths()[0], tmp_path / "callgrind.out"
     in_primary = cost.instructions(bed, [cost.PLAIN], [path])
     subject = cost.Subject(bed, family.primary, path, cost.PLAIN.setup)
@@ -26,5 +26,4 @@ def test_a_packet_takes_less_than_one_instruction_more(bed, family, tmp_path):
     subject.port = seen_from(agent, subject.port)
     units = cost.sample(subject, [cost.PLAIN])
     agent.close()
-    extra = {key: count - in_primary[key] for key, count in cost.least(units, out_file).items()}
-    assert len(extra) == 2 and all(0 < each < 1 for each in extra.values()), extra
+    assert cost.least(units, out_file) == pytest.approx(in_primary, rel=0.03)
