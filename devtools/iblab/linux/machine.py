@@ -33,7 +33,7 @@ DEVICE = next(path for place in (".", "../pci")
 # Without debugfs, interfaces that are all called ib0 do not collide there.
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off cryptomgr.notests "
                   "debugfs=off no_timer_check tsc=reliable init_on_alloc=0 audit=0 nosoftlockup "
-                  "rcupdate.rcu_cpu_stall_suppress=1 lsm=capability reboot=t amd_pstate=disable")
+                  "rcupdate.rcu_cpu_stall_suppress=1 lsm=capability reboot=t")
 
 
 @dataclass

@@ -29,7 +29,8 @@ def prefixes(addresses):
 
 
 def wait_for_both_links(pmd):
-    wait_for(lambda: "Active Slaves (2)" in pmd.command("show bonding config 2"), "both links")
+    wait_for(lambda: re.search(r"Active \w+ \(2\)", pmd.command("show bonding config 2")),
+             "both links")
 
 
 def bonded_stack(bed):

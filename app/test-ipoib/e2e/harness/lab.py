@@ -43,7 +43,8 @@ _PRELOAD_ONLY = {"comp_vectors", "shared_registers", "mlx5dv", "blueflame", "fai
 _FIRST_PROBE = "Failed to get valid vendor specific ID"
 # What Linux says of any change to connected mode, of a processor that others keep from running, and
 # of that machine where the adapter is a virtual function, whose probe is silent.
-_HARMLESS = re.compile(f"{_FIRST_PROBE}|will cause multicast packet drops|interrupt took|hogged CPU"
+_HARMLESS = re.compile("amd_pstate: the _CPC object is not present|"
+                       f"{_FIRST_PROBE}|will cause multicast packet drops|interrupt took|hogged CPU"
                        "|replenish lagged|pinctrl core: .* debugfs|zswap: debugfs"
                        "|No config space access function")
 # How Linux reports the faults that a test asks for.
