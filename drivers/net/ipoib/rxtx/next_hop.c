@@ -294,29 +294,34 @@ take_turn(struct ipoib_tables *tables, const struct ipoib_peer *peer, const stru
 	return turn_of(choice, failures);
 }
 
-/* False only if the peer is known to have resolved other hosts, and none with this MAC. */
+/*
+ * False only if the peer is known to have resolved other hosts, and none with this MAC. Its list
+ * fills from the front, and a full one may have lost some.
+ */
 static bool
 may_mean(const struct ipoib_tables *tables, const struct ipoib_peer *peer, uint64_t mac)
 {
 	bool others = false;
 
 	for (unsigned int i = 0; i < IPOIB_NEXT_HOPS; i++) {
-		const struct ipoib_local_ip *local =
-			find_named(tables, IPOIB_LOAD(peer->next_hops[i]));
+		const uint64_t name = IPOIB_LOAD(peer->next_hops[i]);
+		const struct ipoib_local_ip *local;
 
+		if (name == 0)
+			return !others;
+		local = find_named(tables, name);
 		if (local != NULL && IPOIB_LOAD(local->mac) == mac)
 			return true;
 		others |= local != NULL;
 	}
-	return !others || IPOIB_LOAD(peer->next_hops[IPOIB_NEXT_HOPS - 1]) != 0;
+	return true;
 }
 
-uint64_t
-ipoib_next_hop(struct ipoib_tables *tables, const struct rte_mbuf *m, uint64_t seen)
+static __rte_noinline uint64_t
+choose(struct ipoib_tables *tables, const struct ipoib_peer *peer, const struct rte_mbuf *m,
+       uint64_t seen)
 {
 	const struct rte_ether_hdr *ether = rte_pktmbuf_mtod(m, const struct rte_ether_hdr *);
-	const struct ipoib_peer *peer =
-		ipoib_peer_by_mac(&tables->peers, ipoib_mac_word(&ether->src_addr));
 	const uint32_t len = m->pkt_len - sizeof(*ether), sight = RTE_MIN(len, IPOIB_CLASSIFY_LEN);
 	uint8_t copy[IPOIB_CLASSIFY_LEN];
 	unsigned int turn = 0;
@@ -324,8 +329,6 @@ ipoib_next_hop(struct ipoib_tables *tables, const struct rte_mbuf *m, uint64_t s
 	struct ipoib_l3 l3;
 	const uint8_t *ip;
 
-	if (peer == NULL || (seen != 0 && may_mean(tables, peer, seen)))
-		return seen;
 	ip = rte_pktmbuf_read(m, sizeof(*ether), sight, copy);
 	ipoib_classify(ether->ether_type, ip, len, &l3);
 	rank_hosts(tables, peer, &l3.dst, &choice);
@@ -340,4 +343,16 @@ ipoib_next_hop(struct ipoib_tables *tables, const struct rte_mbuf *m, uint64_t s
 	if (!(choice.hosts[turn].rank & RANK_FRESH))
 		IPOIB_STORE(choice.hosts[turn].local->used, true);
 	return choice.hosts[turn].mac;
+}
+
+uint64_t
+ipoib_next_hop(struct ipoib_tables *tables, const struct rte_mbuf *m, uint64_t seen)
+{
+	const struct rte_ether_hdr *ether = rte_pktmbuf_mtod(m, const struct rte_ether_hdr *);
+	const struct ipoib_peer *peer =
+		ipoib_peer_by_mac(&tables->peers, ipoib_mac_word(&ether->src_addr));
+
+	if (peer == NULL || (seen != 0 && may_mean(tables, peer, seen)))
+		return seen;
+	return choose(tables, peer, m, seen);
 }
