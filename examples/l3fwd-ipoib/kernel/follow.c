@@ -303,8 +303,9 @@ subscribe(void)
 	events = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (events == NULL || mnl_socket_bind(events, 0, MNL_SOCKET_AUTOPID) < 0)
 		return -errno;
-	/* In a container this may be refused, and then a burst of changes costs a dump sooner. */
-	setsockopt(mnl_socket_get_fd(events), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
+	/* In a user namespace net.core.rmem_max is the limit, and a burst costs a dump sooner. */
+	if (setsockopt(mnl_socket_get_fd(events), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)))
+		setsockopt(mnl_socket_get_fd(events), SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
 	for (size_t i = 0; i < RTE_DIM(groups); i++)
 		if (mnl_socket_setsockopt(events, NETLINK_ADD_MEMBERSHIP, &(int){groups[i]},
 					  sizeof(int)) < 0)

@@ -119,7 +119,9 @@ def test_it_agrees_with_the_kernel_after_random_changes(rig, version):
             lines.append(f"route replace {prefix} metric {route[1]} "
                          + via(rig, version, chance.choice(GATEWAYS)))
             probes += [str(address), str(prefix[-1] + 1)]
-        rig.ip(*lines)
+        # Without root, netlink's buffer may hold few messages, and a lost one costs a dump.
+        for start in range(0, len(lines), 100):
+            rig.ip(*lines[start:start + 100])
         asked = chance.sample(probes, 256)
         answers = rig.namespace.ip(*(f"route get {each}" for each in asked)).split(" via ")[1:]
         assert taken(rig, *(udp(rig.a.address(version), each) for each in asked)) == [
