@@ -135,6 +135,19 @@ def test_the_last_member_that_leaves_and_goes_on_sending_is_heard(bed, back_end)
     wait_for(lambda: packets.mgid(group) not in bed.lab.groups(), "the group to be deleted")
 
 
+def test_a_senders_join_does_not_overtake_the_leave_that_the_kernel_has_queued(bed):
+    talker = bed.port(HOSTS["rdmacm"])
+    for number in range(1, 21):
+        group = f"239.6.8.{number}"
+        talker.join(group)
+        talker.send_to(group, packets.udp("10.0.0.2", group))
+        talker.wait_xstat("rx_drop_own_multicast", number, poll=True)
+        joins = talker.xstats()["group_joins"]
+        talker.leave(group)
+        talker.wait_xstat("group_joins", joins + 1)
+        assert packets.mgid(group) in bed.lab.groups(HOSTS["rdmacm"]), number
+
+
 @pytest.mark.parametrize("back_end", HOSTS)
 def test_an_added_mac_finds_its_group_and_again_after_a_restart_of_the_sm(bed, back_end):
     listener, talker = bed.port(HOSTS[back_end]), bed.port("h2")

@@ -30,6 +30,12 @@
 #define EVENT_BATCH 32
 /* How often a join looks whether the kernel's interface is back in the broadcast group. */
 #define JOIN_WAIT_MS 20
+/*
+ * The kernel sends a leave from a work queue, tells nobody when, and serves waiting joins first
+ * (mcast_work_handler() in multicast.c). OpenSM ends a send-only membership that has overtaken the
+ * leave of a group's last full member, so such a join waits for this long.
+ */
+#define LEAVE_MS 20
 /* How long an SA that was found busy is not believed when it refuses. */
 #define BUSY_MS 1000
 /* Where nothing can tell a busy SA from one that refuses, it is believed after so many times. */
@@ -324,6 +330,12 @@ attempt_join(struct ipoib_sa_rdmacm *rdmacm, struct ipoib_sa_request *request)
 	if (join->id != NULL) {
 		if (join->joined)
 			complete_join(rdmacm, request, join);
+		return;
+	}
+	if (query->states == IPOIB_JOIN_SEND_ONLY && !request->rdmacm.has_waited &&
+	    ipoib_now() < rdmacm->left_at + LEAVE_MS) {
+		request->rdmacm.has_waited = true;
+		ipoib_sa_request_retry_in(request, LEAVE_MS);
 		return;
 	}
 	netif = ipoib_netif_find(&port->gid, ipoib_sa_mgid_pkey(&query->gid));

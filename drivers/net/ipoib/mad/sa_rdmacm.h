@@ -16,6 +16,7 @@ struct ipoib_sa_rdmacm {
 	struct ipoib_watch join_events;
 	struct ipoib_watch path_events;
 	uint64_t busy_until;	 /* Refusals before then may only mean that the SA is busy. */
+	uint64_t left_at;	 /* When the client last left a group as a full member. */
 	union ibv_gid broadcast; /* Zero until the SA has given a path to that group. */
 };
 

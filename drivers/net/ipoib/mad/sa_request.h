@@ -74,9 +74,10 @@ struct ipoib_sa_request {
 	} umad;
 	struct {
 		bool has_id;
-		uint32_t id;	/* The rdma_cm identifier of a path query. */
-		bool probing;	/* That query only tests whether the SA serves. */
-		bool sa_served; /* It did, since the last refusal. */
+		uint32_t id;	 /* The rdma_cm identifier of a path query. */
+		bool probing;	 /* That query only tests whether the SA serves. */
+		bool sa_served;	 /* It did, since the last refusal. */
+		bool has_waited; /* For the kernel to send a leave. */
 		uint8_t refusals;
 	} rdmacm;
 };

@@ -120,6 +120,8 @@ attempt_leave(struct ipoib_sa_transport *transport, struct ipoib_sa_request *req
 
 		query->states &= group != NULL ? group->by_umad : 0;
 		if (group != NULL) {
+			if ((states & IPOIB_JOIN_FULL) && group->full.id != NULL)
+				transport->rdmacm.left_at = ipoib_now();
 			ipoib_sa_rdmacm_leave(group, states);
 			ipoib_sa_group_set(groups, group, group->used & ~states, group->by_umad);
 		}
