@@ -10,6 +10,7 @@
 
 #include <rte_ethdev.h>
 #include <rte_interrupts.h>
+#include <rte_version.h>
 
 #include "agent.h"
 
@@ -26,6 +27,9 @@ QUEUE_COMMAND(rx_queue_stop, rte_eth_dev_rx_queue_stop)
 QUEUE_COMMAND(tx_queue_start, rte_eth_dev_tx_queue_start)
 QUEUE_COMMAND(tx_queue_stop, rte_eth_dev_tx_queue_stop)
 QUEUE_COMMAND(rx_queue_count, rte_eth_rx_queue_count)
+#if RTE_VERSION >= RTE_VERSION_NUM(24, 3, 0, 0)
+QUEUE_COMMAND(tx_queue_count, rte_eth_tx_queue_count)
+#endif
 QUEUE_COMMAND(rx_intr_enable, rte_eth_dev_rx_intr_enable)
 QUEUE_COMMAND(rx_intr_disable, rte_eth_dev_rx_intr_disable)
 

@@ -50,6 +50,7 @@ void ipoib_tx_queue_release(struct rte_eth_dev *dev, uint16_t index);
 int ipoib_tx_queue_start(struct rte_eth_dev *dev, uint16_t index);
 int ipoib_tx_queue_stop(struct rte_eth_dev *dev, uint16_t index);
 void ipoib_txq_info_get(struct rte_eth_dev *dev, uint16_t index, struct rte_eth_txq_info *info);
+int ipoib_tx_queue_count(void *queue);
 int ipoib_tx_descriptor_status(void *queue, uint16_t offset);
 int ipoib_tx_done_cleanup(void *queue, uint32_t count);
 

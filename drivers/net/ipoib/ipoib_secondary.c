@@ -90,6 +90,9 @@ THROUGH_BOARD(uint16_t, tx_prepare, false, (void *entry, struct rte_mbuf **pkts,
 	      ipoib_tx_prepare(queue, pkts, n), 0)
 THROUGH_BOARD(ipoib_queue_count_t, rx_queue_count, false, (void *entry),
 	      ipoib_rx_queue_count(queue), 0)
+#if IPOIB_DPDK_SINCE(24, 3)
+THROUGH_BOARD(int, tx_queue_count, false, (void *entry), ipoib_tx_queue_count(queue), 0)
+#endif
 THROUGH_BOARD(int, rx_descriptor_status, false, (void *entry, uint16_t offset),
 	      ipoib_rx_descriptor_status(queue, offset), RTE_ETH_RX_DESC_UNAVAIL)
 THROUGH_BOARD(int, tx_descriptor_status, false, (void *entry, uint16_t offset),
@@ -316,6 +319,9 @@ set_bursts(uint16_t port_id)
 		return;
 	fast->tx_pkt_prepare = tx_prepare;
 	fast->rx_queue_count = rx_queue_count;
+#if IPOIB_DPDK_SINCE(24, 3)
+	fast->tx_queue_count = tx_queue_count;
+#endif
 	fast->rx_descriptor_status = rx_descriptor_status;
 	fast->tx_descriptor_status = tx_descriptor_status;
 }

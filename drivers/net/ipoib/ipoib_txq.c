@@ -108,21 +108,32 @@ ipoib_txq_info_get(struct rte_eth_dev *dev, uint16_t index, struct rte_eth_txq_i
 
 /* Of the UD ring. */
 int
-ipoib_tx_descriptor_status(void *queue, uint16_t offset)
+ipoib_tx_queue_count(void *queue)
 {
 	struct ipoib_txq *txq = queue;
 	uint32_t in_flight = 0;
 
-	if (offset >= txq->nb_desc)
-		return -EINVAL;
 	if (txq->sq == NULL)
-		return RTE_ETH_TX_DESC_UNAVAIL;
+		return 0;
 	ipoib_gate_enter(&txq->gate);
 	ipoib_txq_reap(txq);
 	if (ipoib_sq_busy(txq->sq))
 		in_flight = ipoib_sq_posted(txq->sq) - txq->sq->done;
 	ipoib_gate_leave(&txq->gate);
-	return offset + in_flight >= txq->nb_desc ? RTE_ETH_TX_DESC_FULL : RTE_ETH_TX_DESC_DONE;
+	return RTE_MIN(in_flight, (uint32_t)txq->nb_desc);
+}
+
+int
+ipoib_tx_descriptor_status(void *queue, uint16_t offset)
+{
+	const struct ipoib_txq *txq = queue;
+
+	if (offset >= txq->nb_desc)
+		return -EINVAL;
+	if (txq->sq == NULL)
+		return RTE_ETH_TX_DESC_UNAVAIL;
+	return offset + ipoib_tx_queue_count(queue) >= txq->nb_desc ? RTE_ETH_TX_DESC_FULL
+								    : RTE_ETH_TX_DESC_DONE;
 }
 
 /* One completion stands for many packets, so more than count may be freed. */

@@ -130,6 +130,9 @@ probe(struct rte_vdev_device *vdev)
 	dev->tx_pkt_burst = rte_eth_pkt_burst_dummy;
 	dev->tx_pkt_prepare = ipoib_tx_prepare;
 	dev->rx_queue_count = ipoib_rx_queue_count;
+#if IPOIB_DPDK_SINCE(24, 3)
+	dev->tx_queue_count = ipoib_tx_queue_count;
+#endif
 	dev->rx_descriptor_status = ipoib_rx_descriptor_status;
 	dev->tx_descriptor_status = ipoib_tx_descriptor_status;
 	rte_eth_dev_probing_finish(dev);

@@ -7,6 +7,7 @@ import configparser
 import re
 from pathlib import Path
 
+from harness import eal
 from harness.checkout import build_option
 from harness.paths import ROOT
 from harness.wait import wait_for
@@ -68,7 +69,8 @@ def test_each_of_dpdks_features_is_claimed_or_has_a_reason():
     known.read(Path(build_option("dpdk_src")) / "doc/guides/nics/features/default.ini")
     lines = re.findall(r"^; - (.*)", (ROOT / "doc/features/ipoib.ini").read_text(), re.M)
     missing = [name for line in lines for name in line.split(", ")]
-    assert sorted([*TESTS, *NOT_BEHAVIOUR, *missing]) == sorted(known["Features"])
+    later = ["Tx queue count"] * (eal.release() < (24, 3))
+    assert sorted([*TESTS, *NOT_BEHAVIOUR, *missing]) == sorted([*known["Features"], *later])
 
 
 def test_link_and_removal_events_reach_the_application(make_bed):

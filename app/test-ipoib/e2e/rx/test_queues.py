@@ -7,7 +7,7 @@ import errno
 
 import pytest
 
-from harness import packets
+from harness import eal, packets
 from harness.port import Rss, pump
 from harness.remote import BROADCAST
 from harness.wait import wait_for
@@ -157,6 +157,8 @@ def test_tx_descriptor_status(make_bed, datapath):
     bed.lab.set("h1", hold_sends=1)
     a.send_to(b, *[PACKET] * 10)
     assert full() == 10
+    if eal.release() >= (24, 3):
+        assert a.result("tx_queue_count") == 10
     bed.lab.set("h1", hold_sends=0)
     wait_for(lambda: full() == 0, "the completions")
 
