@@ -139,7 +139,7 @@ print_member(const char *name, const char *text, const char *after)
 		if (len == 0 || *c < ' ' || *c == '"' || *c == '\\')
 			printf("\\u%04x", len == 0 ? 0xfffd : *c);
 		else
-			fwrite(c, len, 1, stdout);
+			printf("%.*s", (int)len, c);
 		c += RTE_MAX(len, 1u);
 	}
 	printf("\"%s", after);

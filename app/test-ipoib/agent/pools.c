@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <rte_debug.h>
 #include <rte_errno.h>
@@ -58,7 +59,16 @@ AGENT_COMMAND(release)
 	return freed;
 }
 
-/* Its mbufs lie in memory that EAL knows nothing of. */
+static void
+free_chunk(struct rte_mempool_memhdr *chunk __rte_unused, void *memory)
+{
+	free(memory);
+}
+
+/*
+ * Its mbufs lie in memory that EAL knows nothing of. rte_mempool_populate_anon() would lock that
+ * memory, which is more than a user may.
+ */
 static int
 create_anonymous(const char *name, unsigned int count, unsigned int cache,
 		 struct rte_pktmbuf_pool_private sizes)
@@ -67,10 +77,19 @@ create_anonymous(const char *name, unsigned int count, unsigned int cache,
 		name, count,
 		sizeof(struct rte_mbuf) + sizes.mbuf_priv_size + sizes.mbuf_data_room_size, cache,
 		sizeof(sizes), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+	void *memory;
+	size_t len;
 
 	if (pool == NULL)
 		return -rte_errno;
-	if (rte_mempool_populate_anon(pool) == 0) {
+	/* An mbuf that would cross a page begins on the next. */
+	len = (size_t)count *
+	      RTE_ALIGN_CEIL(pool->header_size + pool->elt_size + pool->trailer_size,
+			     (size_t)getpagesize());
+	memory = aligned_alloc(getpagesize(), len);
+	if (memory == NULL ||
+	    rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, len, free_chunk, memory) <= 0) {
+		free(memory);
 		rte_mempool_free(pool);
 		return -ENOMEM;
 	}

@@ -216,7 +216,8 @@ configure_kernel(void)
 {
 	FILE *ip = popen("ip -batch -", "w");
 
-	require(ip != NULL, "run ip");
+	if (ip == NULL)
+		rte_exit(EXIT_FAILURE, "cannot run ip\n");
 	for (int p = 0; p <= RING_PORTS; p++) {
 		const char *name = (const char *[]){"gw0", "gw1", "gw1.100"}[p];
 

@@ -8,8 +8,8 @@
  */
 
 #include <arpa/inet.h>
+#include <err.h>
 #include <errno.h>
-#include <error.h>
 #include <netinet/udp.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -28,10 +28,17 @@ static struct sockaddr_in address = {.sin_family = AF_INET};
 static long
 must(long result, const char *what)
 {
-	/* That is how a full ring refuses a packet, if the interface has no queue. */
-	if (result < 0 && errno != ENETDOWN)
-		error(EXIT_FAILURE, errno, "%s", what);
+	if (result < 0)
+		err(EXIT_FAILURE, "%s", what);
 	return result;
+}
+
+/* ENETDOWN is how a full ring refuses a packet, if the interface has no queue. */
+static void
+must_move(long result, const char *what)
+{
+	if (result < 0 && errno != ENETDOWN && errno != EAGAIN)
+		err(EXIT_FAILURE, "%s", what);
 }
 
 static int
@@ -72,9 +79,9 @@ move_datagrams(bool sending, bool trains)
 		messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
 	}
 	for (;;)
-		must(sending ? sendmmsg(fd, messages, trains ? 4 : BATCH, 0)
-			     : recvmmsg(fd, messages, BATCH, MSG_WAITFORONE, NULL),
-		     "datagrams");
+		must_move(sending ? sendmmsg(fd, messages, trains ? 4 : BATCH, 0)
+				  : recvmmsg(fd, messages, BATCH, MSG_WAITFORONE, NULL),
+			  "datagrams");
 }
 
 /* Neither of these copies the payload. */
@@ -87,8 +94,8 @@ send_stream(void)
 	memset(payload, 1, sizeof(payload));
 	must(setsockopt(fd, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)), "zero copy");
 	for (;;) {
-		must(send(fd, payload, sizeof(payload), MSG_ZEROCOPY), "send");
-		(void)recvmsg(fd, &(struct msghdr){0}, MSG_ERRQUEUE | MSG_DONTWAIT);
+		must_move(send(fd, payload, sizeof(payload), MSG_ZEROCOPY), "send");
+		must_move(recvmsg(fd, &(struct msghdr){0}, MSG_ERRQUEUE | MSG_DONTWAIT), "notices");
 	}
 }
 
@@ -105,7 +112,7 @@ int
 main(int argc, char **argv)
 {
 	if (argc != 3 || inet_pton(AF_INET, argv[2], &address.sin_addr) != 1)
-		error(EXIT_FAILURE, 0, "give {send,receive}-{udp,trains,tcp} and an IPv4 address");
+		errx(EXIT_FAILURE, "give {send,receive}-{udp,trains,tcp} and an IPv4 address");
 	address.sin_port = htons(PORT);
 	if (strcmp(argv[1], "send-tcp") == 0)
 		send_stream();

@@ -43,12 +43,17 @@ def table():
     return [(name, needs) for names, needs in rows for name in re.findall("``(.+?)``", names)]
 
 
+def in_this_dpdk(name):
+    return {"flow_classify": eal.release() < (23, 11),
+            "l2fwd-macsec": eal.release() >= (23, 7)}.get(name, True)
+
+
 def test_the_table_has_every_example_that_uses_a_port_and_all_that_it_claims_have_a_test():
     def example(file):
         parts = file.relative_to(SOURCE).parts
         return parts[parts[0] == "multi_process"]
     users = {example(file) for file in SOURCE.rglob("*.c") if "rte_eth_dev_" in file.read_text()}
-    assert sorted(name for name, _ in table()) == sorted(users)
+    assert sorted(name for name, _ in table() if in_this_dpdk(name)) == sorted(users)
 
     here = Path(__file__)
     tested = {EXAMPLE_OF.get(name, name) for name in re.findall(r'Run\("(.+?)"', here.read_text())}
@@ -140,6 +145,8 @@ class Run:
         assert keys - common - {"pkey", "allow"} == listed - common
 
     def start(self, bed, ports, host="h1", **keywords):
+        if not in_this_dpdk(self.name):
+            pytest.skip("this DPDK does not have the example")
         self.check(ports)
         return apps.example(bed, host, self.name, [*ports, *self.extra], self.options.split(),
                             self.ready, self.lcores, memory=self.memory, status=self.status,
@@ -370,7 +377,8 @@ def test_bond_answers_arp_in_adaptive_load_balancing(bed, ends):
 
 def test_flow_filtering_steers_its_address_to_queue_1(bed):
     peer = bed.port("h2", ip="192.168.1.9")
-    with Run("flow_filtering", ready="port: 0 done").start(
+    options = "--non-template" * (eal.release() >= (24, 11))
+    with Run("flow_filtering", options, ready="port: 0 done").start(
             bed, [eal.vdev(ip=["192.168.1.1", "192.168.1.2"])]) as program:
         for address, queue in ("192.168.1.2", 0), ("192.168.1.1", 1):
             start = len(program.output)

@@ -249,8 +249,9 @@ class Port:
 
     def ipoib(self) -> IpoibInfo:
         reply = self.call("ipoib_info")
-        return IpoibInfo(**{key: bytes.fromhex(value) if isinstance(value, str) else value
-                            for key, value in reply.items() if key != "ret"})
+        fields: dict[str, Any] = {key: bytes.fromhex(value) if isinstance(value, str) else value
+                                  for key, value in reply.items() if key != "ret"}
+        return IpoibInfo(**fields)
 
     @property
     def address(self) -> bytes:
