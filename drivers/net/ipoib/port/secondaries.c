@@ -38,6 +38,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ipoib_priv *ports[RTE_MAX_ETHPORTS];
 static const struct ipoib_priv *serving; /* One of its queues is being started or stopped. */
 static uint32_t last_process = IPOIB_PRIMARY;
+static uint64_t owner = RTE_ETH_DEV_NO_OWNER;
 
 /* Needs the lock. On success it has taken over life_fd. */
 static int
@@ -92,6 +93,12 @@ attach(const struct rte_mp_msg *request, const void *peer)
 	struct ipoib_priv *priv;
 	int ret;
 
+	/*
+	 * Since DPDK 23.11, ethdev frees its shared data with the last port unless an owner exists.
+	 * A secondary still points into that data, and needs it to release its side of the port.
+	 */
+	if (owner == RTE_ETH_DEV_NO_OWNER)
+		rte_eth_dev_owner_new(&owner);
 	pthread_mutex_lock(&lock);
 	priv = param.priv = ports[param.port_id];
 	param.process = ++last_process;
