@@ -157,7 +157,7 @@ def _become_keeper(machine: Machine, ready: int) -> None:
         # Whoever asked waits for our sockets to close, and may then reuse the names.
         for process in processes:
             process.kill()
-            process.wait()
+            print(f"{process.args!r:.60}: status {process.wait()}", flush=True)
         for host in machine.hosts:
             Path(channel.folder(host), "guest").unlink(missing_ok=True)
         os._exit(0)

@@ -8,7 +8,7 @@ import re
 import signal
 import subprocess
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
@@ -30,7 +30,8 @@ LOOP = "(?i)entering .*loop"
 EVENTS = "--vdev=event_sw0"
 HOP = packets.mac("02:00:00:00:aa:01")
 # Where a program's folder is not the example's.
-EXAMPLE_OF = {"ethtool-app": "ethtool", "server": "server_node_efd", "node": "server_node_efd"}
+EXAMPLE_OF = {"ethtool-app": "ethtool",
+              **dict.fromkeys(["server", "node", "efd_server", "efd_node"], "server_node_efd")}
 ELSEWHERE = {"l3fwd": "apps/test_app_l3fwd.py", "l3fwd-power": "apps/test_app_l3fwd.py",
              "symmetric_mp": "processes/test_examples.py",
              "client_server_mp": "processes/test_examples.py"}
@@ -216,7 +217,7 @@ def test_qos_meter_passes_green_packets(bed):
         stream(bed, 8, 8, pkey=SECOND)
 
 
-@each(Run("dma", "-p1 -c sw", lcores=2),
+@each(Run("dma", "-p 1 -c sw", lcores=2),
       Run("eventdev_pipeline", "-r1 -t1 -e1 -w2 -s2 -n0", "executing scheduler", 2, extra=[EVENTS]))
 def test_example_with_one_port_routes_on_it(bed, run):
     with run.start(bed, [eal.vdev(ip="10.0.0.1")]):
@@ -302,7 +303,8 @@ def adapt(folder, source, *replacements):
     text = "".join(line for line in lines
                    if not re.search(r"LINK[23]|0000:3b|(port in|table) [23]", line))
     for old, new in [*replacements, (r"0000:(02|18):00\.", "net_ipoib"),
-                     ("buffer 2304 pool 32K", "buffer 9472 pool 8K")]:
+                     ("buffer 2304 pool 32K", "buffer 9472 pool 8K"),
+                     ("pkt 2176 pool 32K", "pkt 9344 pool 8K")]:
         text = re.sub(old, new, text)
     (made := folder / Path(source).name).write_text(text)
     return made
@@ -318,9 +320,10 @@ def test_ip_pipeline_bridges(bed, ends, tmp_path):
 
 @pytest.mark.full
 def test_pipeline_bridges(bed, ends, tmp_path):
-    # It sends on the number that it received on, and never an incomplete burst.
+    # It never sends an incomplete burst. Older ones send on the number that they received on.
+    flip = "xor" not in (SOURCE / "pipeline/examples/l2fwd.spec").read_text()
     io = adapt(tmp_path, "pipeline/examples/ethdev.io",
-               (r"out (\d) .*", lambda out: f"out {out[1]} ethdev net_ipoib{1 - int(out[1])} "
+               (r"out (\d) .*", lambda out: f"out {out[1]} ethdev net_ipoib{int(out[1]) ^ flip} "
                                             "txq 0 bsz 1"))
     script = adapt(tmp_path, "pipeline/examples/l2fwd.cli", ("/tmp/", f"{tmp_path}/"),
                    (r"\S+ethdev.io", str(io)), (r"\./examples", str(SOURCE)))
@@ -409,8 +412,11 @@ def test_server_node_efd_forwards_through_both_nodes(bed, hugepages, tmp_path):
     ready = "Finished Process Init"
     # Debian builds rte_efd's AVX2 lookup as a stub, which chooses node 0 for every flow.
     scalar = "--force-max-simd-bitwidth=128"
-    with processes(bed, tmp_path, ports, Run("server", "-p3 -n2 -f100", ready, extra=[scalar]),
-                   Run("node", "-n0", ready), Run("node", "-n1", ready)):
+    runs = [Run("server", "-p3 -n2 -f100", ready, extra=[scalar]), Run("node", "-n0", ready),
+            Run("node", "-n1", ready)]
+    if (SOURCE / "server_node_efd/efd_node").exists():
+        runs = [replace(run, name=f"efd_{run.name}") for run in runs]
+    with processes(bed, tmp_path, ports, *runs):
         sender = bed.port("h2", ip="10.0.0.2", peer=f"{HOP.hex(':')}@10.0.0.1")
         receiver = bed.port("h2", ip="10.0.1.2", pkey=SECOND)
         sent = {packets.udp("10.0.0.2", f"0.0.0.{n}") for n in range(1, 9)}
