@@ -56,10 +56,11 @@ def _qemu_options(machine: Machine) -> list[str]:
     processor = (["-cpu", "max,-erms,-fsrm", "-icount", "shift=0"] if machine.count_instructions
                  else ["-cpu", "max", "-smp", str(machine.cpus)])
     # With a thread for each processor, QEMU drops one's access to a device that another is using.
-    # QEMU 10 crashes with the proxy device on the machine "pc".
+    # QEMU 10 crashes with the proxy device on the machine "pc". On "microvm" nothing sets up the
+    # PIC, so the PIT's tick could reach a booting kernel as an exception.
     return ["-accel", "tcg,thread=single,tb-size=256", *processor,
             "-m", MEMORY, "-object", f"memory-backend-memfd,id=ram,size={MEMORY},share=on",
-            "-machine", "microvm,pcie=on,rtc=on,memory-backend=ram",
+            "-machine", "microvm,pcie=on,rtc=on,pic=off,pit=off,memory-backend=ram",
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
             "-kernel", str(initramfs.KERNEL / "vmlinux"), "-initrd", "initramfs",
             "-append", f"{KERNEL_OPTIONS} tsc_early_khz={khz}",
