@@ -16,8 +16,10 @@ def site():
         yield made
 
 
-# With dynamic memory, EAL reserves the addresses at which valgrind lies.
-@pytest.mark.parametrize("family", [("--legacy-mem", "-m", "128")], indirect=True, ids=["static"])
+# With dynamic memory, EAL reserves the addresses at which valgrind lies. With physical addresses,
+# scattered hugepages would split the pool, which the reference's is not.
+@pytest.mark.parametrize("family", [("--legacy-mem", "--iova-mode=va", "-m", "128")], indirect=True,
+                         ids=["static"])
 def test_a_packet_takes_as_many_instructions_as_in_the_primary(bed, family, tmp_path):
     path, out_file = cost.paths()[0], tmp_path / "callgrind.out"
     in_primary = cost.instructions(bed, [cost.PLAIN], [path])
