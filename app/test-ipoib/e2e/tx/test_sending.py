@@ -54,6 +54,14 @@ def test_small_packets_need_no_read_and_their_mbufs_are_freed_at_once(make_bed, 
     assert (bed.lab.counters("h1") - before)["payload_reads"] == 1 + (datapath == "verbs")
 
 
+def test_a_packet_that_has_waited_for_its_path_goes_inline_too(bed, datapath):
+    a, b = bed.port("h1", inline=950), bed.port("h2")
+    a.send_to(b, packet := udp(900))
+    assert b.receive()[0].packet == packet
+    a.wait_xstat("tx_inlined")
+    assert a.xstats()["tx_held"] == 1
+
+
 @pytest.mark.parametrize("limit", [0, 70, 950])
 def test_inline_argument_sets_the_limit(bed, datapath, limit):
     a, b = warm(bed.port("h1", inline=limit, tx_descriptors=16), bed.port("h2"))

@@ -319,6 +319,21 @@ report_too_big(struct ipoib_txq *txq, const struct ipoib_frame *frame, uint32_t 
 	ipoib_requests_kick(&txq->tables->requests);
 }
 
+/* Only a packet that is all in sight can go inline. */
+static bool
+write_whole(struct ipoib_txq *txq, struct ipoib_frame *frame)
+{
+	struct ipoib_tx_pkt *pkt = &frame->pkt;
+	const size_t at = pkt->offset + pkt->sight;
+
+	if (pkt->sight < pkt->l3.len && IPOIB_HDR_LEN + pkt->l3.len <= pkt->to.sq->max_inline) {
+		ipoib_mbuf_read(&(struct ipoib_mbuf_cursor){pkt->m, at}, pkt->l3.len - pkt->sight,
+				frame->copy + at);
+		pkt->sight = pkt->l3.len;
+	}
+	return ipoib_tx_write(txq, pkt, patch_of(frame));
+}
+
 static enum ipoib_verdict
 write_frame(struct ipoib_txq *txq, struct ipoib_frame *frame)
 {
@@ -350,7 +365,7 @@ write_frame(struct ipoib_txq *txq, struct ipoib_frame *frame)
 		   (segmented || job->progress == 0)) {
 		done = segmented
 			       ? ipoib_tx_write_segments(txq, pkt, &frame->offload, &job->progress)
-			       : ipoib_tx_write(txq, pkt, patch_of(frame));
+			       : write_whole(txq, frame);
 	} else if (may_fragment(frame, mtu)) {
 		/* Also for one that has begun to leave so, and whose way has widened since. */
 		done = write_fragments(txq, frame, mtu);
