@@ -206,7 +206,7 @@ def main(chosen: list[str]) -> int:
     with Site(hosts=3) as site, LinuxGuest(site.lab, options=["--count-instructions"]) as guest, \
             Bed(site, quiet=True) as bed:
         # A full ring with no queue before it, outside the measurements.
-        bed.expect_warnings = "asks to queue packet|callbacks suppressed"
+        bed.expect_warnings = "asks to queue packet|re-queue packet, ret:-100|callbacks suppressed"
         bench = Bench(bed, guest.hosts[0])
         reading = bench.check_method()
         print(f"Linux {guest.kernel()}\nA loop of known length reads as {reading:.3f} of it.\n")
