@@ -189,8 +189,10 @@ def test_a_held_up_lcore_delays_only_its_own_queue(make_bed, mode, side):
         wait_for(lambda: pressure.answers(c, "10.0.0.9"), "the other port's answer")
     finally:
         a.agent.call("go_on")
+    before = sink.counts()["packets"]
     a.generate(b, 3, first_flow=1)
-    flowing(sink)
+    sink.wait(before + 3)
+    wait_for(lambda: sink.counts()["flows"] == 2, "the released queue's flow")
 
 
 def test_stopping_from_a_signal_handler_does_not_hang(bed, datapath):
